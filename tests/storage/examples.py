@@ -1,0 +1,198 @@
+"""The models that tests/saved holds for each format version, and all that a user asks of them.
+
+    python -m tests.storage.examples tests/saved/v3
+
+saves each example that the folder lacks, beside its answers. It never rewrites one. This file
+uses only the public API, so that it runs on the release whose files it is to record.
+"""
+
+import sys
+import warnings
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.base import clone
+
+import skewlearn as sl
+
+
+def table(n_rows, seed):
+    """Every kind of column that a booster takes, and a signal with narrow bumps and pairs."""
+    rng = np.random.RandomState(seed)  # NumPy promises that this generator's stream never changes.
+    x, income = rng.uniform(-1, 1, n_rows), rng.lognormal(size=n_rows)
+    town, dose = rng.randint(40, size=n_rows), rng.randint(5, size=n_rows)
+    is_on, is_missing = rng.rand(2, n_rows) < [[0.3], [0.1]]
+    signal = np.sin(4 * x) + 3 * np.exp(-(((x - 0.3) / 0.015) ** 2)) + dose / 4
+    signal += np.where(is_missing, 1, 1.5 * np.tanh(5 * x) * np.tanh(np.log(income)))
+    signal += np.where(town % 2, 1, -1) * (is_on - 0.3)
+    columns = {
+        "x": x,
+        "income": np.where(is_missing, np.nan, income),
+        "town": np.where(town == 7, None, np.char.add("town ", town.astype(str))),
+        "dose": dose,
+        "$on$": is_on,
+        "constant": 1.0,
+    }
+    return pd.DataFrame(columns), signal + 0.2 * rng.normal(size=n_rows)
+
+
+def bits(n_rows, seed):
+    """Skewed bits with a twin, a common bit and a rare one; y; and whole weights."""
+    rng = np.random.RandomState(seed)
+    X = (rng.rand(n_rows, 8) < [0.2, 0.3, 0.2, 0.8, 0.4, 0.3, 0.01, 0]).astype(int)
+    X[:, 7] = X[:, 0]
+    y = 100 + 2 * X[:, 0] - 3 * X[:, 1] * X[:, 2] + X[:, 3] + 0.3 * rng.normal(size=n_rows)
+    return pd.DataFrame(X, columns=[*"abcde", "<f>", "ç", "twin"]), y, rng.randint(4, size=n_rows)
+
+
+X, y = table(900, 0)
+NEW_X = table(60, 1)[0]
+NEW_X.loc[:3, "x"] = [-5, 5, np.nan, 0.3]  # Beyond both ends, and missing for the first time.
+NEW_X.loc[4:5, "town"] = ["nowhere", " TOWN 3"]
+NUMBERS = ["x", "dose"]
+BITS, NEW_BITS = bits(300, 0), bits(40, 1)
+
+
+def with_a_note(model):
+    model.note = {"by": "a user", "on": [2026, 12]}
+    return model
+
+
+EXAMPLES = {
+    # Rows enough for a pair to have every level of bumps.
+    "squared_error": lambda: sl.MultiscaleBoostRegressor(n_pairs=2).fit(*table(2000, 2)),
+    "huber": lambda: sl.MultiscaleBoostRegressor(n_pairs=2, loss="huber").fit(X, y),
+    "poisson": lambda: sl.MultiscaleBoostRegressor(n_pairs=2, loss="poisson").fit(
+        X, np.exp(y / 2).round()
+    ),
+    "additive": lambda: sl.MultiscaleBoostRegressor(n_pairs=0, max_rounds=12).fit(
+        X, y, 1 + X["dose"]
+    ),
+    "two_classes": lambda: sl.MultiscaleBoostClassifier(n_pairs=2).fit(X, y > 0.5),
+    "three_classes": lambda: sl.MultiscaleBoostClassifier(n_pairs=2, random_state=5).fit(
+        X, np.array(["low", "mid", "high"])[np.digitize(y, [0, 1])]
+    ),
+    "scale_space": lambda: sl.ScaleSpaceBooster(n_rounds=12, schedule="exhaustive").fit(
+        X[NUMBERS], y
+    ),
+    "plain": lambda: sl.MDFTRegressor(threshold=0.5).fit(*BITS),
+    "debiased": lambda: sl.DSSRegressor(max_order=3, threshold=0.1, debias=True).fit(*BITS),
+    "listed": lambda: with_a_note(
+        sl.DSSRegressor(terms=[(), (1, 2), (0, 3, 7)], empty_cells="mean").fit(*BITS)
+    ),
+    "resampled": lambda: sl.ResamplingRegressor(random_state=3).fit(*BITS),
+    "sparse": lambda: sl.SparseFourierRegressor(max_order=3).fit(*BITS[:2]),
+    "lasso": lambda: sl.FourierLassoCV().fit(*BITS[:2]),
+    "bayesian": lambda: sl.BayesianFourierRegressor(binarize=0.5).fit(*BITS),
+    "spectrum": lambda: with_a_note(sl.DSSRegressor().fit(*BITS).spectrum_),
+    "tree": lambda: sl.DSSRegressor(threshold=0.2).fit(*BITS).spectrum_.to_tree(max_depth=3),
+    "tally": lambda: sl.Tally.scan(*BITS[:2], max_order=3, sample_weight=BITS[2]),
+    "unfitted": lambda: sl.MultiscaleBoostRegressor(loss="huber", max_rounds=7),
+}
+
+
+def drawn(plot, *arguments, **options):
+    """The numbers that a plot holds: its lines, the heights of its bars, and its maps."""
+    ax = plot(*arguments, **options, ax=Figure().subplots())
+    parts = [line.get_xydata() for line in ax.lines]
+    parts += [[bar.get_width(), bar.get_height()] for bar in ax.patches]
+    parts += [mesh.get_array() for mesh in ax.collections if mesh.get_array() is not None]
+    return np.concatenate([np.ma.filled(part, np.nan).ravel() for part in parts]).astype(float)
+
+
+def spectrum_answers(f):
+    return {
+        "terms": repr(list(f)),
+        "values": list(f.values()),
+        "stderr": list((f.stderr or {}).values()),
+        "names": f.to_frame()["name"].tolist(),
+        "table": f.to_table(),
+        "plot.spectrum": drawn(sl.plot.spectrum, f),
+        "plot.pairs": drawn(sl.plot.pairs, f),
+        "plot.orders": drawn(sl.plot.orders, f),
+    }
+
+
+def tally_answers(tally):
+    return {"n_rows": tally.n_rows, "cells": (tally + tally).cells((1, 2))}
+
+
+def booster_answers(model):
+    is_classifier = hasattr(model, "classes_")
+    staged = model.staged_predict_proba if is_classifier else model.staged_predict
+    found = {
+        "predict": model.predict(NEW_X),
+        "contributions": model.contributions(NEW_X),
+        "stages": list(islice(staged(NEW_X[:12]), 0, None, 3)),
+        "plot.scales": drawn(sl.plot.scales, model, "x"),
+        "plot.importances": drawn(sl.plot.importances, model),
+    }
+    for name in ["x", "income", "town", model.term_names_[-1]]:
+        found[f"plot.effect {name}"] = drawn(sl.plot.effect, model, name)
+    for name in ["intercept_", "term_names_", "term_importances_", "feature_importances_"]:
+        found[name] = getattr(model, name)
+    if is_classifier:
+        found["decision_function"] = model.decision_function(NEW_X)
+    return found | {"n_rounds_": model.n_rounds_}
+
+
+def bits_answers(model):
+    found = {"predict": model.predict(NEW_BITS[0])} | spectrum_answers(model.spectrum_)
+    if hasattr(model, "posterior_"):
+        found["sd"] = model.predict(NEW_BITS[0], return_std=True)[1]
+        found["signal"] = model.posterior_.signal
+    if hasattr(model, "tally_"):
+        found |= tally_answers(model.tally_)
+        found["partial_fit"] = list(model.partial_fit(*NEW_BITS).spectrum_.values())
+    return found
+
+
+def attribute_answers(model):
+    """Each fitted attribute, documented or not. Of one that is an object, only that it is there."""
+    found = {}
+    for name, value in vars(model).items():
+        if name in ("unidentified_", "equivalents_"):
+            found[name] = repr([sorted(item) for item in value])
+        elif name in ("spectrum_", "tally_", "posterior_", "model_"):
+            found[name] = value is not None
+        elif name.endswith("_"):
+            found[name] = value
+    return found
+
+
+def answers(model):
+    """All that a model says, as named arrays of numbers or text. A stream is fed more rows."""
+    found = {"note": repr(getattr(model, "note", None)), "repr": repr(model)}
+    if isinstance(model, sl.Tally):
+        found |= tally_answers(model)
+    elif isinstance(model, sl.Spectrum):
+        found |= spectrum_answers(model)
+    elif not hasattr(model, "fit"):
+        found |= {"predict": model.predict(NEW_BITS[0]), "rules": str(model)}
+    else:
+        found |= {"clone": repr(clone(model))} | attribute_answers(model)
+    if hasattr(model, "model_"):
+        found |= booster_answers(model)
+    elif hasattr(model, "spectrum_"):
+        found |= bits_answers(model)
+    elif hasattr(model, "windows_"):
+        found["stages"] = list(model.staged_predict(NEW_X[NUMBERS].dropna()))
+        found["plot.booster"] = drawn(sl.plot.booster, model, X[NUMBERS][:50], y[:50])
+    return {name: np.array(np.asarray(value).tolist()) for name, value in found.items()}
+
+
+def main(folder):
+    folder.mkdir(exist_ok=True)
+    warnings.simplefilter("ignore")
+    for name, make in EXAMPLES.items():
+        if not (folder / f"{name}.answers.npz").exists():
+            model = make()
+            sl.save(model, folder / f"{name}.model")
+            np.savez_compressed(folder / f"{name}.answers.npz", **answers(model))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
