@@ -3,7 +3,12 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: book test site-test chapters draft bench
+# One process a core, up to four. nbval needs each notebook's cells in one process, and BLAS's
+# threads would only fight those of the other processes.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$(BIN)/pytest" \
+	--numprocesses logical --maxprocesses 4 --dist loadscope
+
+.PHONY: book lint check test site-test chapters draft bench
 
 book: .venv/ready
 	rm -rf _build
@@ -11,11 +16,18 @@ book: .venv/ready
 	@for page in book/*.ipynb; do test -s "_build/html/$${page%.ipynb}.html" || exit 1; done
 	@echo "The book is at $(CURDIR)/_build/html/index.html"
 
-test: .venv/ready
+lint: .venv/ready
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
-	"$(BIN)/pytest" --nbval --nbval-current-env
+	"$(BIN)/lint-imports" --no-logo
+
+# Everything but the notebooks.
+check: lint
+	$(PYTEST)
+
+test: lint
+	$(PYTEST) --nbval --nbval-current-env
 
 # Opens the built book in Chromium, which must be on the path.
 site-test: book

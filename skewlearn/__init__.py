@@ -1,24 +1,27 @@
 """Walsh spectra from skewed binary data, and additive models boosted across scales."""
 
 from skewlearn import datasets, distributed, plot, theory
-from skewlearn.boosting.multiscale import MultiscaleBoostClassifier, MultiscaleBoostRegressor
-from skewlearn.boosting.scale_space import ScaleSpaceBooster
-from skewlearn.fourier.bayesian import BayesianFourierRegressor
-from skewlearn.fourier.lasso import FourierLassoCV
-from skewlearn.fourier.resampling import ResamplingRegressor
-from skewlearn.fourier.sequences import encode_sequences
-from skewlearn.fourier.single_scan import DSSRegressor, MDFTRegressor
-from skewlearn.fourier.sparse import SparseFourierRegressor
-from skewlearn.fourier.spectrum import Spectrum
-from skewlearn.fourier.tally import Tally
-from skewlearn.fourier.walsh import inverse_walsh_transform, walsh_transform
+from skewlearn.bayesian.estimator import BayesianFourierRegressor
+from skewlearn.bayesian.sequences import encode_sequences
+from skewlearn.lasso.estimator import FourierLassoCV
+from skewlearn.multiscale.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
+from skewlearn.papers.dss import DSSRegressor
+from skewlearn.papers.plain import MDFTRegressor
+from skewlearn.papers.resampling import ResamplingRegressor
+from skewlearn.papers.scale_space import ScaleSpaceBooster
+from skewlearn.scan.tally import Tally
+from skewlearn.sparse.estimator import SparseFourierRegressor
 from skewlearn.storage import load, save
+from skewlearn.walsh.spectrum import Spectrum
+from skewlearn.walsh.to_tree import DecisionTree
+from skewlearn.walsh.transform import inverse_walsh_transform, walsh_transform
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BayesianFourierRegressor",
     "DSSRegressor",
+    "DecisionTree",
     "FourierLassoCV",
     "MDFTRegressor",
     "MultiscaleBoostClassifier",

@@ -9,19 +9,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from skewlearn import _checks as checks
-from skewlearn._compute import Chunks, blocks
-from skewlearn.boosting.columns import as_table, read_columns
-from skewlearn.boosting.losses import SquaredError
-from skewlearn.boosting.multiscale import MultiscaleBoostRegressor
-from skewlearn.boosting.sample import Rows, make_rows
-from skewlearn.fourier.bits import check_bits
-from skewlearn.fourier.single_scan import SingleScanRegressor
+from skewlearn._shared import checks
+from skewlearn._shared.columns import as_table, check_columns, read_columns
+from skewlearn._shared.threads import blocks
+from skewlearn._shared.weights import check_weights
+from skewlearn.multiscale.chunks import Chunks
+from skewlearn.multiscale.estimators import MultiscaleBoostRegressor, fit_chunks
+from skewlearn.multiscale.losses import SquaredError
+from skewlearn.multiscale.sample import Rows, make_rows
+from skewlearn.papers.termwise import SingleScanRegressor, fit_tally, scan_chunk
+from skewlearn.walsh.bits import check_bits
 
 __all__ = ["fit"]
 
 T = TypeVar("T")
-BRANCHES = 4
+BRANCHES = 4  # The tables that one task adds. Its worker holds them all, and they can be large.
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -63,24 +65,32 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
 
 @checks.atomic
 def _fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
-    is_frame = hasattr(X, "columns")
-    checks.check_columns(estimator, X._meta if is_frame else np.empty((0, X.shape[1])), reset=True)
-    if isinstance(estimator, MultiscaleBoostRegressor):
-        chunks = _with_targets(X if is_frame else X.rechunk({1: -1}), y, sample_weight)
-        labelled = np.zeros(X.shape[1], bool)
-        if any(dtype.kind not in "biuf" for dtype in (X.dtypes if is_frame else [X.dtype])):
-            labelled = chunks.reduce(_find_labels, operator.or_)
-        estimator.link_ = "identity"
-        return estimator._fit_chunks(chunks.map(functools.partial(_rows, labelled)), SquaredError)
+    no_rows = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))  # noqa: SLF001
+    check_columns(estimator, no_rows, reset=True)
+    fit_this_kind = _fit_booster if isinstance(estimator, MultiscaleBoostRegressor) else _fit_scan
+    fit_this_kind(estimator, X, y, sample_weight)
+    return estimator
 
+
+def _fit_booster(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
+    is_frame = hasattr(X, "columns")
+    chunks = _with_targets(X if is_frame else X.rechunk({1: -1}), y, sample_weight)
+    labelled = np.zeros(X.shape[1], bool)  # Every chunk must read a column in the same way.
+    if any(dtype.kind not in "biuf" for dtype in (X.dtypes if is_frame else [X.dtype])):
+        labelled = chunks.reduce(_find_labels, operator.or_)
+    estimator.link_ = "identity"
+    fit_chunks(estimator, chunks.map(functools.partial(_rows, labelled)), SquaredError)
+
+
+def _fit_scan(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
     chunks = _with_targets(X, y, sample_weight, estimator.binarize)
     scanner = clone(estimator)
-    if not is_frame and X.numblocks[1] > 1:
+    if not hasattr(X, "columns") and X.numblocks[1] > 1:
         scanner.binarize = None  # Each site has done that.
-    tally = chunks.reduce(lambda piece: scanner._scan(*piece))
+    tally = chunks.reduce(lambda piece: scan_chunk(scanner, *piece))
     if not tally.n_rows:
         raise ValueError("There are no rows to fit. Give at least one a non-zero weight.")
-    return estimator._solve(tally)
+    fit_tally(estimator, tally)
 
 
 class _DaskChunks(Chunks):
@@ -198,5 +208,5 @@ def _rows(labelled: np.ndarray, piece: tuple[Any, ...]) -> Rows:
     columns = [np.zeros(0, object if is_label else float) for is_label in labelled]
     if n_rows := X.shape[0]:
         columns = read_columns(as_table(X), labelled.tolist())
-    weights = checks.check_weights(weights, n_rows, all_zero=True)
+    weights = check_weights(weights, n_rows, all_zero=True)
     return make_rows(columns, checks.check_target(y, n_rows), weights)

@@ -4,26 +4,14 @@ Throughout, `p` is the chance of a 1: one number, or one for each bit. mu_l = 1 
 is the product of mu_l over the bits of j. Results for DSS are conditional on no cell being empty.
 """
 
-from collections.abc import Iterable
-from functools import reduce
-
-import numpy as np
-from numpy.typing import ArrayLike
-
-from skewlearn._checks import check_chances, check_number
-from skewlearn.fourier.spectrum import Spectrum
-from skewlearn.fourier.terms import (
-    Term,
-    all_terms,
-    check_size,
-    collect,
-    orders,
-    pad,
-    products,
-    substitute,
-    table_places,
+from skewlearn.papers.theory import (
+    dss_bias_bound,
+    dss_mean,
+    dss_variance,
+    mdft_bias_bound,
+    mdft_mean,
+    mdft_variance,
 )
-from skewlearn.fourier.walsh import walsh_transform
 
 __all__ = [
     "dss_bias_bound",
@@ -33,129 +21,3 @@ __all__ = [
     "mdft_mean",
     "mdft_variance",
 ]
-
-
-def mdft_mean(
-    spectrum: Spectrum,
-    p: ArrayLike,
-    *,
-    max_order: int | None = None,
-    terms: Iterable[Term] | None = None,
-) -> Spectrum:
-    """The mean of the plain estimate: E w_j = sum over all i of w_i mu_(i xor j).
-
-    Skew leaves hardly any of the 2^n means at 0. The result holds those in `terms`, or up to
-    `max_order`. By default it holds all of them on up to 16 bits; on more, those up to the
-    spectrum's own order, or 2 if that is higher.
-
-    Examples
-    --------
-    >>> mdft_mean(Spectrum({(0,): 1}, 2), 0.25)
-    Spectrum({(): 0.5, (0,): 1, (1,): 0.25, (0, 1): 0.5}, n_features=2)
-    """
-    n, mu = spectrum.n_features, _mu(spectrum, p)
-    if max_order is None:
-        max_order = n if n <= 16 else int(orders(spectrum._terms).max(initial=2))
-    listed = all_terms(n, max_order) if terms is None else pad(terms, n)
-    listed, means = collect(listed, np.zeros(len(listed)))
-    if n <= 16 and len(spectrum) > n:  # Then it is cheaper to transform f times the density.
-        density = reduce(np.kron, [np.ones(1), *np.c_[1 + mu, 1 - mu]])
-        means = walsh_transform(spectrum.to_table() * density)[table_places(listed, n)]
-    else:
-        for term, value in spectrum.items():
-            means += value * _leaks(listed, term, mu)
-    return Spectrum._of(listed, means, n, spectrum.feature_names, is_sorted=True)
-
-
-def dss_mean(spectrum: Spectrum, p: ArrayLike) -> Spectrum:
-    """The mean of DSS: E w_j = sum over i containing j of w_i mu_(i - j).
-
-    The result holds the subsets of the true terms. Every other term has mean 0.
-
-    Examples
-    --------
-    >>> dss_mean(Spectrum({(0,): 1}, 2), 0.25)
-    Spectrum({(): 0.5, (0,): 1}, n_features=2)
-    """
-    means = substitute(spectrum._terms, spectrum._values, _mu(spectrum, p), 1)
-    return Spectrum._of(*means, spectrum.n_features, spectrum.feature_names, is_sorted=True)
-
-
-def mdft_bias_bound(spectrum: Spectrum, p: ArrayLike, term: Term) -> float:
-    """The sum of abs(w_i mu_(i xor j)) over every i other than j."""
-    shared, k = _shared(spectrum, term)
-    return _bound(spectrum, p, term, (shared < k) | (orders(spectrum._terms) > k))
-
-
-def dss_bias_bound(spectrum: Spectrum, p: ArrayLike, term: Term) -> float:
-    """The part of `mdft_bias_bound` that comes from the i that strictly contain j."""
-    shared, k = _shared(spectrum, term)
-    return _bound(spectrum, p, term, (shared == k) & (orders(spectrum._terms) > k))
-
-
-def mdft_variance(
-    spectrum: Spectrum, p: ArrayLike, term: Term, n_rows: int, *, noise: float = 0.0
-) -> float:
-    """(E y^2 - (E w_j)^2) / N, where y is f plus noise of sd `noise`."""
-    check_number("n_rows", n_rows, 1, whole=True)
-    mean, variance = _moments(spectrum._terms, spectrum._values, _mu(spectrum, p))
-    estimate = mdft_mean(spectrum, p, terms=[term])[term]
-    return (variance + noise**2 + mean**2 - estimate**2) / n_rows
-
-
-def dss_variance(
-    spectrum: Spectrum, p: ArrayLike, term: Term, n_rows: int, *, noise: float = 0.0
-) -> float:
-    """4^-k sum over cells u of var(y | u) E[1 / N_u], where y is f plus noise of sd `noise`.
-
-    Each count N_u is taken as binomial given that it is not 0. That is exact but for the slight
-    effect of the other cells not being empty either. A cell that cannot occur gives `inf`.
-    """
-    from scipy.stats import binom
-
-    check_number("n_rows", n_rows, 1, whole=True)
-    mu, bits = _mu(spectrum, p), pad([term], spectrum.n_features)[0]
-    check_size(len(bits), 12, "bits in one term", "Each bit doubles its cells.")
-    total = 0.0
-    for cell in np.ndindex((2,) * len(bits)):
-        given = mu.copy()
-        given[bits] = 1 - 2 * np.array(cell)  # Fixing a bit is giving it a chance of 0 or 1.
-        chance = np.prod((1 + mu[bits] * given[bits]) / 2)
-        if chance == 0:
-            return np.inf
-        middle, reach = n_rows * chance, 10 * np.sqrt(n_rows * chance) + 30
-        counts = np.arange(max(int(middle - reach), 1), min(int(middle + reach), n_rows) + 1)
-        inverse = np.average(1 / counts, weights=binom.pmf(counts, n_rows, chance))
-        total += (_moments(spectrum._terms, spectrum._values, given)[1] + noise**2) * inverse
-    return float(total / 4 ** len(bits))
-
-
-def _mu(spectrum: Spectrum, p: ArrayLike) -> np.ndarray:
-    return 1 - 2 * check_chances(p, spectrum.n_features)
-
-
-def _leaks(terms: np.ndarray, term: Term, mu: np.ndarray) -> np.ndarray:
-    """mu_(i xor j) between each of `terms` and one term."""
-    outside = mu.copy()
-    outside[list(term)] = 1
-    leaks = products(terms, outside)
-    for bit in term:
-        leaks *= np.where((terms == bit).any(axis=1), 1, mu[bit])
-    return leaks
-
-
-def _shared(spectrum: Spectrum, term: Term) -> tuple[np.ndarray, int]:
-    """How many of the term's bits each true term has, and the term's order."""
-    bits = pad([term], spectrum.n_features)[0]
-    return np.isin(spectrum._terms, bits).sum(axis=1), len(bits)
-
-
-def _bound(spectrum: Spectrum, p: ArrayLike, term: Term, counted: np.ndarray) -> float:
-    leaks = spectrum._values * _leaks(spectrum._terms, term, _mu(spectrum, p))
-    return float(np.abs(leaks[counted]).sum())
-
-
-def _moments(terms: np.ndarray, values: np.ndarray, mu: np.ndarray) -> tuple[float, float]:
-    """The mean and variance of f, by Parseval in the basis that is orthonormal under the skew."""
-    terms, values = substitute(terms, values, mu, np.sqrt(1 - mu**2))
-    return float(values[:1].sum()), float(values[1:] @ values[1:])

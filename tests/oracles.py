@@ -49,4 +49,5 @@ def random_rows(n_rows, n, p, seed=0):
 def assert_same(a, b, tolerance=1e-10):
     """Two mappings from terms to numbers agree, where an absent term counts as 0."""
     terms = sorted({*a, *b})
+    assert terms, "There is nothing to compare."
     np.testing.assert_allclose(*([f.get(t, 0) for t in terms] for f in (a, b)), 0, tolerance)

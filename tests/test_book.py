@@ -44,4 +44,5 @@ def test_the_front_page_shows_every_verdict():
             "verdict_"
         )
     }
+    assert decided
     assert decided == set(re.findall(r"`([\w.-]+::\w+):`", (ROOT / "book/index.ipynb").read_text()))

@@ -11,7 +11,8 @@ def test_each_set_has_its_size_names_and_credit(name, shape):
     bunch, (X, y) = datasets.load(name.upper()), datasets.load(name, True, as_frame=True)
     assert bunch.data.shape == X.shape == shape
     assert list(X) == bunch.feature_names and y.tolist() == bunch.target.tolist()
-    assert "From" in bunch.DESCR or "from" in bunch.DESCR
+    assert bunch.DESCR.startswith(name) and "from" in bunch.DESCR.lower()
+    assert y.name == bunch.target_name and y.name not in X
 
 
 def test_the_landscape_is_in_binary_order():
@@ -31,3 +32,12 @@ def test_samples_have_their_chances_and_noise():
     )
     assert (y - f.predict(X)).std() == pytest.approx(0.5, abs=0.01)
     assert (datasets.skewed_bits(40_000, 3, p, sparse=True, random_state=0).toarray() == X).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [((0, 2, 0.5), "n_rows"), ((2, 0, 0.5), "n_features"), ((2, 2, 2), "p")],
+)
+def test_bad_sizes_and_chances_are_named(arguments, message):
+    with pytest.raises(ValueError, match=f"^{message}"):
+        datasets.skewed_bits(*arguments)

@@ -100,7 +100,19 @@ def test_refusals_name_the_remedy_and_lose_nothing():
         distributed.fit(model, chunks, y[1:])
     with pytest.raises(ValueError, match="binarize"):
         distributed.fit(model, chunks * 2, y)
+    with pytest.raises(ValueError, match="starts at column 3"):
+        distributed.fit(model, chunks * [1, 1, 1, 1, 2, 1, 1], y)
+    for estimator in (model, sl.MultiscaleBoostRegressor()):
+        with pytest.raises(ValueError, match="no rows to fit"):
+            distributed.fit(estimator, chunks, y, da.zeros(900))
+    with pytest.raises(ValueError, match=r"900 rows but y has shape \(899,\)"):
+        distributed.fit(model, chunks, da.from_array(y[1:]))
     assert_allclose(model.predict(X[:, :2]), before)
+
+
+def test_the_booster_takes_an_array_in_any_chunks():
+    found = distributed.fit(sl.MultiscaleBoostRegressor(), da.from_array(X, (ROWS, (3, 4))), y)
+    assert_allclose(found.predict(X), sl.MultiscaleBoostRegressor().fit(X, y).predict(X))
 
 
 @pytest.mark.parametrize("n_rows", [900, 80_000])

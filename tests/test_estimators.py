@@ -53,12 +53,12 @@ def test_columns_are_never_matched_by_position_against_their_names(model, labels
         model.fit(frame, y).predict(frame[labels[::-1]])
 
 
-@pytest.mark.filterwarnings("error:.*different orders")
 def test_rows_sorted_on_one_side_only_are_pointed_out(model):
     frame, target = pd.DataFrame(X).sort_values(0), pd.Series(y)
     aligned = target.loc[frame.index]
-    with pytest.warns(UserWarning, match=r"y\.loc\[X\.index\]"):
+    with pytest.warns(UserWarning, match=r"y\.loc\[X\.index\]") as caught:
         model.fit(frame, target)
+    assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="sample_weight have the same index"):
         model.fit(frame, aligned, target + 1)
     expected = model.fit(frame, aligned.to_numpy()).predict(frame)

@@ -11,8 +11,7 @@ import skewlearn as sl
 from skewlearn import plot
 
 NAMES = ["$x_1$", "<b>", "=A1"]
-rng = np.random.default_rng(0)
-frame = pd.DataFrame(rng.normal(size=(600, 3)), columns=NAMES)
+frame = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 3)), columns=NAMES)
 frame["=A1"] = np.where(frame["=A1"] > 0, r"$\nope$", "_b")
 y = frame["$x_1$"] * frame["<b>"] + np.sin(frame["$x_1$"]) + (frame["=A1"] == "_b")
 f = sl.Spectrum({(): 9, (0,): 1, (1, 2): -2}, 3, feature_names=NAMES)
@@ -87,3 +86,52 @@ def test_wrong_requests_name_the_remedy(booster):
         plot.scales(booster, "=A1")
     with pytest.raises(TypeError, match="Give a Spectrum"):
         plot.spectrum(booster)
+    with pytest.raises(ValueError, match="label='a' is unknown"):
+        plot.effect(booster, 0, label="a")
+    for draw in (plot.effect, plot.scales, plot.importances, plot.booster):
+        with pytest.raises(TypeError, match="not a Spectrum"):
+            draw(f)
+
+
+def test_only_the_largest_are_shown():
+    g = sl.Spectrum({(): 9, (0,): 0.1, (0, 1): 1, (1, 3): -3, (2, 3): 2.5}, 4)
+    for ax, names in [
+        (plot.spectrum(g, n_terms=2), ["x1 × x3", "x2 × x3"]),
+        (plot.pairs(g, n_features=2), ["x1", "x3"]),
+    ]:
+        assert [label.get_text() for label in ax.get_yticklabels()] == names
+        assert ax.get_ylim()[0] > 1 > 0 > ax.get_ylim()[1]  # From the top down.
+    assert ax.collections[0].get_clim() == (-3, 3)
+
+
+def test_importances_are_drawn_largest_first(booster):
+    ax, top = plot.importances(booster, n_terms=2), np.argsort(booster.term_importances_)[:-3:-1]
+    assert_allclose([bar.get_width() for bar in ax.patches], booster.term_importances_[top])
+    assert escape(booster.term_names_[top[0]]) in drawn(ax)
+
+
+def test_a_pairs_map_holds_its_contributions_and_its_dots_the_rows(rng):
+    A = np.c_[rng.integers(3, size=900), 10 * rng.integers(4, size=900)]
+    model = sl.MultiscaleBoostRegressor().fit(A, A.prod(axis=1) + rng.normal(size=900))
+    mesh, dots = plot.effect(model, (1, 0)).collections
+    cells, counts = np.unique(A, axis=0, return_counts=True)
+    assert_allclose(mesh.get_array().T.ravel(), model.contributions(cells)[:, 2])
+    assert_allclose(mesh.get_coordinates()[:, 0, 1], [-5, 5, 15, 25, 35])
+    assert_allclose(dots.get_offsets(), cells)
+    assert_allclose(dots.get_sizes() / dots.get_sizes().sum(), counts / 900)
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "label", "axis"),
+    [
+        (sl.MultiscaleBoostRegressor(), y, None, "effect on y"),
+        (sl.MultiscaleBoostRegressor(loss="poisson"), abs(y), None, "effect on log y"),
+        (sl.MultiscaleBoostClassifier(), y > 0, True, "effect on the log odds of True"),
+        (sl.MultiscaleBoostClassifier(), np.digitize(y, [0, 1]), 2, "effect on the score of 2"),
+    ],
+)
+def test_the_axis_names_the_scale_of_the_curve(model, target, label, axis):
+    ax = plot.effect(model.set_params(n_pairs=0).fit(frame, target), "=A1", label=label)
+    assert ax.get_ylabel() == axis
+    rows = frame.head(2).assign(**{"=A1": frame["=A1"].value_counts().index})
+    assert_allclose(ax.lines[-1].get_ydata(), model.contributions(rows)[:, 2].reshape(2, -1)[:, -1])

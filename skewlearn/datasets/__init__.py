@@ -2,17 +2,15 @@
 
 import gzip
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse as sp
 from sklearn.utils import Bunch
 
-from skewlearn._checks import check_chances, check_number, check_option, generator
-
-if TYPE_CHECKING:
-    from skewlearn.fourier.spectrum import Spectrum
+from skewlearn._shared.checks import check_chances, check_number, check_option, generator
+from skewlearn.walsh.spectrum import Spectrum
 
 __all__ = ["NAMES", "load", "make_skewed", "skewed_bits"]
 
@@ -83,7 +81,7 @@ def skewed_bits(
 
 
 def make_skewed(
-    spectrum: "Spectrum",
+    spectrum: Spectrum,
     n_rows: int,
     p: ArrayLike,
     *,

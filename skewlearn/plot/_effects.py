@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._checks import check_number, check_option
-from skewlearn.boosting.atoms import Axis
-from skewlearn.boosting.multiscale import MultiscaleBooster
+from skewlearn._shared.checks import check_number, check_option
+from skewlearn.multiscale.basis import Axis
+from skewlearn.multiscale.estimators import MultiscaleBooster
 from skewlearn.plot._shared import BLUE, GREY, axes, heat_map, label_rows, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SHOWN_LABELS = 30
+SHOWN_LABELS = 30  # More would not be legible on one axis,
+CROWDED = 40  # and nor would more characters than this, unless they are turned on end.
+DOT_AREA = 300  # In square points, for a cell that held all the rows.
+N_BINS, HISTOGRAM_HEIGHT = 40, 0.2  # Of the rows' histogram, which takes the foot of the plot.
 BANDS = {"wide": (0, 2), "medium": (2, 4), "narrow": (4, np.inf)}  # Of levels.
 
 
@@ -32,16 +35,16 @@ def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = 
     ax : Axes, optional
     """
     t, outputs = _find(model, term), _outputs(model, label)
-    features, table = model.terms_[t], model.model_.effects[1][t]
+    features, table = model.terms_[t], model.model_.effects.tables[t]
     weights, names = model.model_.weights[t], [model.term_names_[j] for j in features]
     ax = axes(ax)
-    found = zip(model.model_.term_axes(features), (ax.xaxis, ax.yaxis), names, strict=False)
-    (nodes, x, edges), *second = [_lay_out(*one) for one in found]
+    sides = zip(model.model_.term_bases(features), (ax.xaxis, ax.yaxis), names, strict=False)
+    (nodes, x, edges), *second = [_lay_out(basis.axis, ruler, name) for basis, ruler, name in sides]
     if second:
         ((columns, y, y_edges),) = second
         cells = np.ix_(nodes, columns)
         heat_map(ax, edges, y_edges, table[cells][..., outputs[0]], _scale_name(model, outputs[0]))
-        areas = weights[cells].ravel() * 300
+        areas = weights[cells].ravel() * DOT_AREA
         ax.scatter(x.repeat(len(y)), np.tile(y, len(x)), s=areas, color="black", linewidths=0)
         return ax
 
@@ -67,13 +70,14 @@ def scales(model: Any, feature: Any = 0, *, label: Any = None, ax: "Axes | None"
     additive = model.model_
     if t >= len(additive.axes) or additive.axes[t].labels is not None:
         raise ValueError(f"{feature!r} is a pair or has labels, so it has no scales. Use effect.")
-    axis, weights, whole = additive.axes[t], additive.weights[t], additive.effects[1][t][:, k]
-    amplitudes, levels = additive.term_amplitudes(additive.n_rounds)[t][:-1, k], axis.atoms.levels
+    basis, weights, whole = additive.bases[t], additive.weights[t], additive.effects.tables[t][:, k]
+    axis = basis.axis
+    amplitudes, levels = additive.term_amplitudes(additive.n_rounds)[t][:-1, k], basis.levels
     parts = {
-        name: axis.atoms.heights.T @ (amplitudes * (low <= levels) * (levels < high))
+        name: basis.heights.T @ (amplitudes * (low <= levels) * (levels < high))
         for name, (low, high) in BANDS.items()
     }
-    if any(t in pair for pair in additive.terms[len(additive.axes) :]):
+    if t in additive.pair_bases:
         parts["moved from pairs"] = whole - sum(parts.values())
     ax = axes(ax)
     ax.plot(axis.values, whole[:-2], color="black", linewidth=2, label="whole effect")
@@ -142,9 +146,9 @@ def _lay_out(axis: Axis, ruler: Any, name: str) -> tuple[np.ndarray, np.ndarray,
             ticks, gap = ticks[(x[0] <= ticks) & (ticks <= x[-1])], (x[-1] - x[0]) / 6
         names = [f"{tick:.10g}" for tick in ticks]
     if axis.has_missing:
-        nodes, x = np.append(nodes, axis.n_nodes - 2), np.append(x, gap + (x[-1] if len(x) else 0))
+        nodes, x = np.append(nodes, axis.n_known), np.append(x, gap + (x[-1] if len(x) else 0))
         ticks, names = np.append(ticks, x[-1]), [*names, "missing"]
-    is_crowded = ruler.axis_name == "x" and sum(map(len, names)) > 40
+    is_crowded = ruler.axis_name == "x" and sum(map(len, names)) > CROWDED
     if len(axis.values) <= 2 or axis.has_missing:
         ruler.set_ticks(ticks, names, rotation=90 * is_crowded)
     ends = np.r_[2 * x[0] - x[1], x, 2 * x[-1] - x[-2]] if len(x) > 1 else x + np.array([-1, 0, 1])
@@ -158,10 +162,10 @@ def _density(
     centres, widths, shares = x[~on_curve], np.diff(edges)[~on_curve] / 2, weights[~on_curve]
     if on_curve.any():
         n = on_curve.sum()
-        bins = np.linspace(edges[0], edges[n], 41)
+        bins = np.linspace(edges[0], edges[n], N_BINS + 1)
         below = np.interp(bins, edges[: n + 1], np.append(0, np.cumsum(weights[:n])))
         centres = np.append(centres, (bins[1:] + bins[:-1]) / 2)
         widths, shares = np.append(widths / 3, np.diff(bins)), np.append(shares, np.diff(below))
     foot = ax.get_xaxis_transform()
-    heights = 0.2 * shares / shares.max()
+    heights = HISTOGRAM_HEIGHT * shares / shares.max()
     ax.bar(centres, heights, widths, transform=foot, color=GREY, alpha=0.35, linewidth=0)

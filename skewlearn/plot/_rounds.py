@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._checks import check_number, check_target
-from skewlearn.boosting.bumps import bump
-from skewlearn.boosting.scale_space import ScaleSpaceBooster
+from skewlearn._shared.checks import check_number, check_target
+from skewlearn.papers.bump_search import bump
+from skewlearn.papers.scale_space import ScaleSpaceBooster, bump_of_each_round, read_numbers
 from skewlearn.plot._shared import BLUE, GREY, axes, literal
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def booster(
     finite = np.isfinite(widths)
     grid = (centres[finite] + np.outer(np.linspace(-3, 3, 25), widths[finite])).ravel()
     if X is not None:
-        X = model._numbers(X)
+        X = read_numbers(model, X)
         low, high = X[:, column].min(), X[:, column].max()
     else:
         low, high = (grid.min(), grid.max()) if len(grid) else (0, 1)
@@ -68,7 +68,7 @@ def booster(
 
     ax = axes(ax)
     if y is not None:
-        bumps = zip(features, model._bumps(X), strict=False)
+        bumps = zip(features, bump_of_each_round(model, X), strict=False)
         partial = check_target(y, len(X)) - sum(heights for j, heights in bumps if j != column)
         ax.plot(X[:, column], partial, ".", color=GREY, markersize=4, label="data")
     if len(own):

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._checks import check_number
-from skewlearn.fourier import terms
-from skewlearn.fourier.bits import BitsRegressor
-from skewlearn.fourier.spectrum import Spectrum
+from skewlearn._shared.checks import check_number
 from skewlearn.plot._shared import BLUE, GREY, axes, heat_map, label_rows, literal
+from skewlearn.scan.regressor import BitsRegressor
+from skewlearn.walsh import terms
+from skewlearn.walsh.spectrum import Spectrum, term_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Z_95 = 1.96  # The standard errors to each side of a 95% normal interval.
 
 
 def spectrum(model: Any, *, n_terms: int = 15, ax: "Axes | None" = None) -> "Axes":
@@ -22,17 +24,17 @@ def spectrum(model: Any, *, n_terms: int = 15, ax: "Axes | None" = None) -> "Axe
     """
     f = _spectrum_of(model)
     check_number("n_terms", n_terms, 1, whole=True)
-    varying = np.flatnonzero(terms.orders(f._terms))
-    top = varying[np.argsort(-np.abs(f._values[varying]), kind="stable")[:n_terms]]
-    values, rows = f._values[top], np.arange(len(top))
-    reach = np.zeros(len(top)) if f._stderr is None else 1.96 * f._stderr[top]
+    varying = np.flatnonzero(terms.orders(f.arrays.terms))
+    top = varying[np.argsort(-np.abs(f.arrays.values[varying]), kind="stable")[:n_terms]]
+    values, rows = f.arrays.values[top], np.arange(len(top))
+    reach = np.zeros(len(top)) if f.arrays.stderr is None else Z_95 * f.arrays.stderr[top]
     known = np.isfinite(reach)
     ax = axes(ax)
     ax.axvline(0, color=GREY, linewidth=0.8)
-    bars = None if f._stderr is None else reach[known]
+    bars = None if f.arrays.stderr is None else reach[known]
     ax.errorbar(values[known], rows[known], xerr=bars, fmt="o", color=BLUE, markersize=4)
     ax.plot(values[~known], rows[~known], "o", color=BLUE, fillstyle="none")
-    label_rows(ax, map(f._name, terms.Terms(f._terms[top])))
+    label_rows(ax, (term_name(term, f.feature_names) for term in terms.Terms(f.arrays.terms[top])))
     ax.set_xlabel("coefficient" if bars is None else "coefficient, with 95% interval")
     return ax
 
@@ -44,8 +46,8 @@ def pairs(model: Any, *, n_features: int = 30, ax: "Axes | None" = None) -> "Axe
     """
     f = _spectrum_of(model)
     check_number("n_features", n_features, 2, whole=True)
-    is_pair = terms.orders(f._terms) == 2
-    found, values = f._terms[is_pair, :2].reshape(-1, 2), f._values[is_pair]
+    is_pair = terms.orders(f.arrays.terms) == 2
+    found, values = f.arrays.terms[is_pair, :2].reshape(-1, 2), f.arrays.values[is_pair]
     weight = np.bincount(found.ravel(), np.abs(values).repeat(2), f.n_features)
     shown = np.sort(np.argsort(-weight, kind="stable")[:n_features])
     both = np.isin(found, shown).all(axis=1)
@@ -54,7 +56,7 @@ def pairs(model: Any, *, n_features: int = 30, ax: "Axes | None" = None) -> "Axe
     table[first, second] = table[second, first] = values[both]
     ax, edges = axes(ax), np.arange(len(shown) + 1) - 0.5
     heat_map(ax, edges, edges, table, "coefficient of the pair")
-    names = [f._name((bit,)) for bit in shown]
+    names = [term_name((bit,), f.feature_names) for bit in shown]
     label_rows(ax, names)
     ax.set_xticks(range(len(names)), map(literal, names), rotation=90)
     ax.set(aspect="equal", ylim=(edges[-1], edges[0]))
@@ -64,8 +66,8 @@ def pairs(model: Any, *, n_features: int = 30, ax: "Axes | None" = None) -> "Axe
 def orders(model: Any, *, ax: "Axes | None" = None) -> "Axes":
     """Draw each order's share of the variance over the whole cube: its squared coefficients."""
     f = _spectrum_of(model)
-    order = terms.orders(f._terms)
-    values = f._values * (order > 0)
+    order = terms.orders(f.arrays.terms)
+    values = f.arrays.values * (order > 0)
     power = np.bincount(order, (values / (np.abs(values).max(initial=0) or 1)) ** 2)[1:]
     ax, ticks = axes(ax), np.arange(len(power)) + 1
     ax.bar(ticks, power / (power.sum() or 1), color=BLUE)

@@ -1,0 +1,187 @@
+"""Compiled loops and vector instructions. No other file imports numba or llvmlite.
+
+This one relies on numba's internals, so pyproject.toml bounds numba to the versions tried.
+"""
+
+import contextlib
+import functools
+import inspect
+import pkgutil
+import sys
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core.caching import FunctionCache, NullCache
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic, register_jitable
+
+# numba's own cache notices edits to a loop's file, but not to the instructions in this one.
+_THIS_SOURCE = zlib.crc32(pkgutil.get_data(__name__, "compiled.py") or b"")
+
+
+def n_threads() -> int:
+    """The threads to use: all cores, unless NUMBA_NUM_THREADS or numba.set_num_threads says."""
+    return numba.get_num_threads()
+
+
+def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compile a loop: cached on disk, and free of the GIL so that threads can share it.
+
+    Ctrl-C cannot reach a running loop, so give each call at most about a second of work. Array
+    expressions and assignments to slices take up to seconds to compile: leave them to the caller.
+    """
+    if function is None:
+        return functools.partial(compiled, **options)
+    loop = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    loop._cache = _ForgivingCache(function)
+    return loop
+
+
+def subroutine(**options: Any) -> Any:
+    """Mark a function that only compiled loops call. It is compiled and cached as part of them."""
+    return register_jitable(error_model="numpy", no_cfunc_wrapper=True, **options)
+
+
+class _ForgivingCache(NullCache):
+    """numba's cache on disk, except that a full, forbidden or damaged one only costs time."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        try:
+            self.disk = FunctionCache(function)
+        except RuntimeError:  # No folder is writable.
+            self.disk = NullCache()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        code = self._attempt(self.disk.load_overload, signature, context)
+        if code is None:
+            _say_compiling()
+        return code
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        self._attempt(self.disk.save_overload, signature, code)
+
+    def _attempt(self, action: Callable[..., Any], signature: Any, argument: Any) -> Any:
+        try:
+            return action((signature, _THIS_SOURCE), argument)
+        except Exception:  # Unpickling a damaged file can raise almost anything.
+            with contextlib.suppress(OSError):
+                self.disk.flush()  # Or its index could point at stale or half-written code.
+            return None
+
+
+@functools.cache  # Once in a process.
+def _say_compiling() -> None:
+    with contextlib.suppress(AttributeError, ValueError):  # There is no stderr, or it is closed.
+        if sys.stderr.isatty():
+            print("skewlearn is compiling its loops, which takes some seconds.", file=sys.stderr)
+
+
+lowest_one = trailing_zeros  # The place of a word's lowest 1, in one instruction.
+
+
+@intrinsic
+def count_ones(typing: Any, word: Any) -> Any:
+    """The number of ones in a word, in one instruction."""
+    return types.int64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+def on_vectors(width: int, *, is_test: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """Turn a few lines of arithmetic into vector instructions, for compiled loops to call.
+
+    In those lines, a row of a 2-D array is a vector of `width` floats, and so is a tuple. A float,
+    or an entry of a 1-D array, is repeated `width` times. The arrays must be C-contiguous, of one
+    dtype, and `width` wide. With `is_test` the function returns a vector's `any()`.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), width)
+            pairs = zip(signature.args, arguments, strict=True)
+            result = function(*(_operand(context, builder, vector, *pair) for pair in pairs))
+            return result if is_test else context.get_dummy_value()
+
+        def choose_types(typing: Any, *kinds: Any) -> Any:
+            arrays = [kind for kind in kinds if isinstance(kind, types.Array)]
+            if any(kind.layout != "C" or kind.dtype != arrays[0].dtype for kind in arrays):
+                return None
+            wide = [types.int64 if isinstance(kind, types.Integer) else kind for kind in kinds]
+            return (types.boolean if is_test else types.void)(*wide), generate
+
+        # numba counts the arguments by the signature.
+        typing = inspect.Parameter("typing", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        parameters = [typing, *inspect.signature(function).parameters.values()]
+        vars(choose_types)["__signature__"] = inspect.Signature(parameters)
+        return intrinsic(choose_types)
+
+    return decorate
+
+
+def _operand(context: Any, builder: Any, vector: Any, kind: Any, value: Any) -> Any:
+    """What stands for one argument while `on_vectors` runs a function to record its arithmetic."""
+    if isinstance(kind, types.Array):
+        return _Rows(builder, vector, context.make_array(kind)(context, builder, value).data, kind)
+    if isinstance(kind, types.Integer):
+        return _Register(builder, value)
+    if isinstance(kind, types.BaseTuple):
+        return _gather(builder, vector, [builder.extract_value(value, i) for i in range(len(kind))])
+    return _gather(builder, vector, [value] * vector.count)
+
+
+def _gather(builder: Any, vector: Any, floats: list[Any]) -> "_Register":
+    value = vector(None)
+    for place, number in enumerate(floats):
+        value = builder.insert_element(value, number, ir.IntType(32)(place))
+    return _Register(builder, value)
+
+
+class _Register:
+    """A whole number or a vector of floats. Arithmetic on it writes an instruction."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+
+    def _apply(self, name: str, other: Any) -> "_Register":
+        kind = self.value.type
+        instruction = getattr(self.builder, name if isinstance(kind, ir.IntType) else f"f{name}")
+        operand = other.value if isinstance(other, _Register) else kind(other)
+        return _Register(self.builder, instruction(self.value, operand))
+
+    __add__ = functools.partialmethod(_apply, "add")
+    __sub__ = functools.partialmethod(_apply, "sub")
+    __mul__ = functools.partialmethod(_apply, "mul")
+
+    def take(self, places: list[int]) -> "_Register":
+        """The vector's entries in another order."""
+        order = ir.VectorType(ir.IntType(32), len(places))(places)
+        return _Register(self.builder, self.builder.shuffle_vector(self.value, self.value, order))
+
+    def any(self) -> Any:
+        """Whether some entry is not 0."""
+        flags = self.builder.fcmp_unordered("!=", self.value, self.value.type(None))
+        word = self.builder.bitcast(flags, ir.IntType(self.value.type.count))
+        return self.builder.icmp_unsigned("!=", word, word.type(0))
+
+
+class _Rows:
+    """An array. Indexing it writes a load or a store, with no check on the bounds."""
+
+    def __init__(self, builder: Any, vector: Any, data: Any, kind: Any) -> None:
+        self.builder, self.vector, self.data, self.kind = builder, vector, data, kind
+        self.align = kind.dtype.bitwidth // 8  # NumPy aligns single floats, not whole vectors.
+
+    def _address(self, row: _Register) -> Any:
+        first = self.builder.gep(self.data, [(row * self.vector.count).value])
+        return self.builder.bitcast(first, self.vector.as_pointer())
+
+    def __getitem__(self, row: _Register) -> _Register:
+        if self.kind.ndim == 1:
+            number = self.builder.load(self.builder.gep(self.data, [row.value]))
+            return _gather(self.builder, self.vector, [number] * self.vector.count)
+        return _Register(self.builder, self.builder.load(self._address(row), align=self.align))
+
+    def __setitem__(self, row: _Register, vector: _Register) -> None:
+        self.builder.store(vector.value, self._address(row), align=self.align)

@@ -1,0 +1,137 @@
+"""A posterior over the whole spectrum, for measured landscapes."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from skewlearn._shared.checks import atomic, check_number, check_size, warn
+from skewlearn._shared.threads import progress
+from skewlearn.bayesian.measurements import pool_repeats
+from skewlearn.bayesian.posterior import SPARSE_COST, Posterior
+from skewlearn.bayesian.tuning import tune
+from skewlearn.scan.regressor import BitsRegressor
+from skewlearn.scan.rows import prepare_rows
+from skewlearn.scan.tally import are_identified, scan_bits
+from skewlearn.walsh.terms import TermArrays, Terms, all_terms, count_terms
+
+MAX_ROWS = 20_000  # The triangle of the kernel's factor then takes 1.6 GB.
+TUNING_ROWS = 1500  # Each of tuning's steps takes time with the cube of its rows.
+MAX_STEPS = 10**12  # Some minutes of work on the coefficients.
+STEPS_PER_ENTRY = 500  # What a term costs for each row, apart from its product with the factor.
+MIN_NOISE = 1e-8  # Keeps the kernel positive definite where a row has very many repeats.
+
+# When the leave-one-out errors show that the intervals are wrong.
+MIN_ROWS_TO_JUDGE = 30  # Fewer errors look uneven by chance.
+NO_ERRORS = 1e-3  # A lower mean square is a fit without noise, and the errors are rounding.
+MAX_MEAN_SQUARE = 2  # Twice what it should be.
+ONE_IN = 50  # Of normal errors, the worst one in so many carry about 0.15 of the squares.
+MAX_WORST_SHARE = 0.5  # That is far out of their reach.
+
+
+class BayesianFourierRegressor(BitsRegressor):
+    """A Gaussian process whose prior mixes every scale, read in the Walsh basis.
+
+    The kernel is s^2 / (1 + d), where d adds a rate a_l for each bit in which two rows differ. The
+    rates, s and the noise maximise the marginal likelihood, on 1,500 rows if there are more. The
+    kernel is diagonal in the Walsh basis, so every coefficient has a posterior in closed form.
+
+    Repeated rows are pooled, and their spread informs the noise; but copies that agree exactly
+    count once. It takes up to 20,000 distinct rows, which need about 2 GB and a few minutes. It
+    warns when its leave-one-out errors are too far from normal to trust the intervals.
+
+    Parameters
+    ----------
+    max_order : int
+        List the terms of up to this many bits in `spectrum_`. `predict` uses all orders.
+    binarize, verbose
+        As in `MDFTRegressor`.
+
+    Attributes
+    ----------
+    spectrum_ : Spectrum
+        The posterior means. `stderr` holds the posterior sds.
+    unidentified_ : sequence of tuples
+        The terms with an empty cell, whose posteriors lean on the prior.
+    noise_ : float
+        The sd of one measurement.
+    rates_ : ndarray
+        Each bit's a_l. The larger it is, the more that bit matters.
+    loo_residuals_ : ndarray
+        Each distinct row's leave-one-out error, in predicted sds, in no particular order.
+
+    Examples
+    --------
+    >>> from skewlearn import Spectrum, datasets
+    >>> X, y = datasets.make_skewed(Spectrum({(0, 1): 1}, 6), 200, 0.3, noise=0.1, random_state=0)
+    >>> round(BayesianFourierRegressor().fit(X, y).spectrum_[0, 1], 1)
+    1.0
+    """
+
+    def __init__(
+        self, *, max_order: int = 2, binarize: float | None = None, verbose: bool = False
+    ) -> None:
+        self.max_order = max_order
+        self.binarize = binarize
+        self.verbose = verbose
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Tune the prior, and condition it on the rows."""
+        check_number("max_order", self.max_order, whole=True)
+        rows = prepare_rows(*self._check_fit(X, y, sample_weight), merge=True, flip=False)
+        data = pool_repeats(rows)
+        _check_work(data.X, self.max_order)
+        terms = all_terms(self.n_features_in_, self.max_order)
+
+        prior = tune(data.first(TUNING_ROWS), self.verbose)
+        noise_of_means = np.maximum(prior.noise / data.counts, MIN_NOISE)
+        posterior = Posterior(data.X, data.z, noise_of_means, prior.rates, prior.signal)
+        solving = progress(posterior.factorise(), self.verbose, "Solving", unit=" blocks")
+        posterior.factor = list(solving)
+
+        values, sds = data.scale * np.array(posterior.coefficients(terms))
+        values[0] += data.centre
+        identified = are_identified(scan_bits(data.X, data.z, None, self.max_order, None))
+        self._set_spectrum(TermArrays(terms, values, sds))
+        self.unidentified_ = Terms(terms[~identified])
+        self.posterior_, self.centre_, self.scale_ = posterior, data.centre, data.scale
+        self.rates_, self.noise_ = prior.rates, data.scale * np.sqrt(prior.noise)
+        self.loo_residuals_ = posterior.leave_one_out()
+        _check_calibration(self.loo_residuals_)
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The posterior mean of f at each row and, if asked, its sd, which leaves out `noise_`."""
+        bits = self._check_predict(X).astype(float)
+        mean, sd = self.scale_ * self.posterior_.predict(bits, return_std)
+        return (self.centre_ + mean, sd) if return_std else self.centre_ + mean
+
+
+def _check_work(X: sparse.csr_array, max_order: int) -> None:
+    """Refuse too many distinct rows, or too many terms for them."""
+    n_rows, n_features = X.shape
+    others = "use FourierLassoCV or SparseFourierRegressor."
+    check_size(n_rows, MAX_ROWS, "distinct rows", f"Draw fewer, or {others}")
+    # A term's sd takes a row of the factor for each of its odd rows, or one dense product.
+    odd_share = min(max_order * X.nnz / n_rows / n_features, 1 / SPARSE_COST)
+    steps_per_term = int(n_rows * (n_rows * odd_share + STEPS_PER_ENTRY))
+    steps = count_terms(n_features, max_order) * steps_per_term
+    what = f"steps for the terms up to order {max_order} on {n_features:,} features"
+    check_size(steps, MAX_STEPS, what, f"Lower max_order, or {others}")
+
+
+def _check_calibration(residuals: np.ndarray) -> None:
+    """Warn if the leave-one-out errors are too large, or if a few of them dwarf the rest."""
+    squares = np.sort(residuals**2)[::-1]
+    if len(squares) < MIN_ROWS_TO_JUDGE or squares.mean() < NO_ERRORS:
+        return
+    n_worst = len(squares) // ONE_IN + 1
+    share = squares[:n_worst].sum() / squares.sum()
+    if share > MAX_WORST_SHARE or squares.mean() > MAX_MEAN_SQUARE:
+        warn(
+            f"The intervals cannot be trusted. The leave-one-out errors have sd "
+            f"{squares.mean() ** 0.5:.1f} where 1 is expected, and the worst {n_worst} of "
+            f"{len(squares)} rows carry {share:.0%} of their squares. y may have rare peaks or "
+            "outliers: try its logarithm or ranks, or measure more rows."
+        )

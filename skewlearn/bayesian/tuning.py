@@ -1,0 +1,90 @@
+"""The prior that best explains the measurements.
+
+With K the kernel plus the noise, minus the log marginal likelihood is (z' K^-1 z + log det K) / 2.
+L-BFGS lowers it over the logs of three numbers (a common rate, the signal and the noise), and each
+bit's offset from the common rate. Normal priors on all of them keep a handful of rows in bounds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize
+
+from skewlearn._shared.threads import progress
+from skewlearn.bayesian.measurements import Measurements
+from skewlearn.bayesian.posterior import closeness
+
+# The logs of the common rate, the signal and the noise, for z of variance 1. The signal is above
+# 1 because much of it is shared by all rows, and the noise starts at about a seventh.
+N_SHARED = 3
+TYPICAL_LOG_SIGNAL, TYPICAL_LOG_NOISE = 0.5, -2.0
+SHARED_SDS = np.array([2.0, 1.5, 3.0])  # Wide: each allows a factor of 20 or more, either way.
+OFFSET_SD = 1.0  # Narrower, since there is an offset for every bit, and each rests on few rows.
+# Far from anything that data choose, but near enough to keep K positive definite in floats.
+SHARED_BOUNDS, OFFSET_BOUNDS = [(-16, 6), (-8, 8), (-14, 3)], (-10, 10)
+# Each step inverts K. The slope ends the search, not a lull in the value; 80 steps cap the time.
+STOPPING = {"maxiter": 80, "ftol": 1e-10, "gtol": 1e-3}
+
+
+class Prior(NamedTuple):
+    """Each bit's rate, and the variances of the signal and of one measurement."""
+
+    rates: np.ndarray
+    signal: float
+    noise: float
+
+
+def tune(data: Measurements, verbose: bool) -> Prior:
+    """The prior of lowest `cost`."""
+    n_features = data.X.shape[1]
+    start = np.append(_typical_logs(data), np.zeros(n_features))
+    bounds = SHARED_BOUNDS + [OFFSET_BOUNDS] * n_features
+    with progress(None, verbose, "Tuning the prior", unit=" steps") as progress_bar:
+
+        def step(logs: np.ndarray) -> tuple[float, np.ndarray]:
+            progress_bar.update()
+            return cost(logs, data)
+
+        return _prior(optimize.minimize(step, start, jac=True, bounds=bounds, options=STOPPING).x)
+
+
+def cost(logs: np.ndarray, data: Measurements) -> tuple[float, np.ndarray]:
+    """Minus the log of the marginal likelihood times the logs' own priors, and its gradient."""
+    value, slopes = _misfit(logs, data)
+    gaps = np.append(logs[:N_SHARED] - _typical_logs(data), logs[N_SHARED:])
+    pull = gaps / np.append(SHARED_SDS, np.full(data.X.shape[1], OFFSET_SD)) ** 2
+    return value + pull @ gaps / 2, slopes + pull
+
+
+def _prior(logs: np.ndarray) -> Prior:
+    signal, noise = np.exp(logs[1:N_SHARED]).tolist()
+    return Prior(np.exp(logs[0] + logs[N_SHARED:]), signal, noise)
+
+
+def _typical_logs(data: Measurements) -> np.ndarray:
+    """The typical rate puts two typical rows at a distance of a half."""
+    differing_bits = max(2 * data.X.nnz / len(data.z), 1)
+    return np.array([-np.log(differing_bits * 2), TYPICAL_LOG_SIGNAL, TYPICAL_LOG_NOISE])
+
+
+def _misfit(logs: np.ndarray, data: Measurements) -> tuple[float, np.ndarray]:
+    """Minus the log marginal likelihood, and its slope in each of the logs."""
+    X, z, (rates, signal, noise) = data.X, data.z, _prior(logs)
+    close = closeness(X, X, rates)
+    lower = linalg.cholesky(1 + signal * close + np.diag(noise / data.counts), lower=True)
+    inverse, _ = linalg.lapack.dpotri(lower, lower=True)
+    inverse += np.tril(inverse, -1).T  # LAPACK fills one triangle.
+    solved = inverse @ z
+    value = z @ solved / 2 + np.log(lower.diagonal()).sum()
+    value += (data.within_squares / noise + data.within_freedom * logs[2]) / 2
+
+    # The chain rule, in place: `slope` starts as twice the slope in each entry of K.
+    slope = inverse - np.outer(solved, solved)
+    from_means = noise * np.sum(slope.diagonal() / data.counts)
+    by_noise = (from_means - data.within_squares / noise + data.within_freedom) / 2
+    slope *= signal * close
+    by_signal = slope.sum() / 2
+    slope *= close  # Now minus twice the slope in each distance, since close' = -close^2.
+    # Bit l adds rate * (x + x' - 2 x x') to the distance between rows x and x'.
+    by_rates = rates * (X.multiply(slope @ X).sum(axis=0) - slope.sum(axis=0) @ X)
+    return value, np.append([by_rates.sum(), by_signal, by_noise], by_rates)

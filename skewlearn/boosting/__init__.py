@@ -1,1 +1,0 @@
-"""Additive models built from Gaussian bumps of many widths."""

@@ -1,1 +1,0 @@
-"""Walsh spectra of functions of bits, and the estimators that learn them."""

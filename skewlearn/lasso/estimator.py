@@ -1,0 +1,115 @@
+"""Many small terms, shrunk for prediction."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from skewlearn._shared.checks import atomic, check_number, check_size, generator
+from skewlearn._shared.folds import deal
+from skewlearn._shared.threads import progress
+from skewlearn.lasso.path import Fit, Path, has_turned
+from skewlearn.scan.loops import count_visits
+from skewlearn.scan.regressor import BitsRegressor
+from skewlearn.scan.rows import PreparedRows, prepare_rows
+from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, TermArrays, substitute
+
+N_FOLDS = 5  # As in scikit-learn's LassoCV.
+NEAR_RIDGE = 0.02  # The elastic net's share of L1. With none, no penalty would start the path.
+MAX_VISITS = 10**11  # Minutes for each scan, if nothing can be pruned.
+TIE = 1e-9  # Shares of y's variance, or of the weight, that are this close are equal.
+
+
+class FourierLassoCV(BitsRegressor):
+    """A cross-validated lasso on every product of up to `max_order` bits.
+
+    It minimises mean(r^2) / 2 + alpha sum_j abs(b_j) over the effects b_j against each column's
+    commoner value, with y scaled to sd 1. Only a working set of products is ever formed, and one
+    scan of the residual finds any that should join it. Where very many single bits matter a
+    little, as words do, an additive fit close to ridge regression predicts better, so the folds
+    judge that too. A product of several bits must occur in two rows to be considered.
+
+    Parameters
+    ----------
+    max_order : int
+        The most bits in a term; at most 12.
+    random_state : int, Generator or None
+        The seed of the five inner folds.
+    binarize, verbose
+        As in `MDFTRegressor`.
+
+    Attributes
+    ----------
+    spectrum_ : Spectrum
+        The fit in the Walsh basis, with no standard errors. `to_basis("products")` gives effects.
+    alpha_, l1_ratio_ : float
+        The penalty chosen, as `sklearn.linear_model.ElasticNet` names it.
+    cv_score_ : float
+        The folds' R^2 at that penalty.
+
+    Examples
+    --------
+    >>> from skewlearn import Spectrum, datasets
+    >>> X, y = datasets.make_skewed(Spectrum({(3, 7): 1}, 20), 500, 0.2, noise=0.3, random_state=0)
+    >>> round(FourierLassoCV().fit(X, y).spectrum_[3, 7])
+    1
+    """
+
+    def __init__(
+        self,
+        *,
+        max_order: int = 2,
+        binarize: float | None = None,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.max_order = max_order
+        self.binarize = binarize
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Lower the penalty until the held-out error stops falling."""
+        check_number("max_order", self.max_order, whole=True)
+        rows = prepare_rows(*self._check_fit(X, y, sample_weight), merge=True, flip=True)
+        order = min(self.max_order, int(np.diff(rows.X.indptr).max()))
+        remedy = "Lower max_order."
+        check_size(order, MAX_SEARCHED_ORDER, "bits in one term", remedy)
+        check_size(count_visits(rows.X, order), MAX_VISITS, "products in these rows", remedy)
+
+        sd = float(np.sqrt(np.average(rows.z**2, weights=rows.weights)))
+        best = self._best_fit(rows, sd, order)
+
+        values = best.values * sd * rows.scale
+        values[0] += rows.mean
+        # A rarer bit is (1 - psi) / 2, or (1 + psi) / 2 where the column was flipped.
+        self._set_spectrum(TermArrays(*substitute(best.terms, values, 0.5, rows.flipped - 0.5)))
+        self.alpha_, self.l1_ratio_ = best.alpha, best.l1_ratio
+        self.cv_score_ = 1 - best.error if best.error < np.inf else 0.0
+        return self
+
+    def _best_fit(self, rows: PreparedRows, sd: float, order: int) -> Fit:
+        """The lowest held-out error along the lasso's path and the additive near-ridge's."""
+        held = _inner_folds(rows, generator(self.random_state))
+        best = Fit(np.inf, np.inf, 1.0, np.zeros((1, 0), np.int32), np.zeros(1))  # The mean.
+        models = [(order, 1.0), (1, NEAR_RIDGE)] if sd and order else []
+        with progress(None, self.verbose, "Lasso", unit=" penalties") as progress_bar:
+            for max_order, l1_ratio in models:
+                errors = []
+                for fit in Path(rows.X, rows.z / sd, rows.weights, held, max_order, l1_ratio):
+                    progress_bar.update()
+                    errors.append(fit.error)
+                    if fit.error < best.error - TIE:
+                        best = fit
+                    if has_turned(errors):
+                        break
+        return best
+
+
+def _inner_folds(rows: PreparedRows, rng: np.random.Generator) -> np.ndarray:
+    """The weight that each model holds out of each row. The rows come sorted by y."""
+    n_rows, ones = len(rows.y), np.bincount(rows.X.indices)
+    counts = [np.unique(rows.y, return_counts=True)[1], *np.c_[ones, n_rows - ones]]
+    held = deal(np.arange(n_rows), rows.weights, counts, N_FOLDS, rng)
+    has_rows_to_fit = held.sum(axis=0) < rows.weights.sum() * (1 - TIE)
+    return held[:, has_rows_to_fit]

@@ -1,0 +1,129 @@
+"""The lasso's optimality check: one scan for the products that a residual still calls for.
+
+A product may stay at 0 only if the residual's sum over its rows is within the penalty. The scan
+extends each product by every later column, starting from the empty one. A longer product holds
+some of its parent's rows, so it can at most collect the parent's residuals of one sign. Where even
+that is within the penalty, the scan goes no deeper.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skewlearn._shared.compiled import compiled
+from skewlearn._shared.threads import blocks, in_threads
+from skewlearn.walsh.terms import stack
+
+# A product that is seen once cannot be told from that row's noise. Just under 2, for rounding.
+MIN_WEIGHT = 2 - 1e-9
+JOB_CHILDREN = 2**20  # The products that one call may return: 32 MB.
+JOB_VISITS = 2**28  # The ones that it may read: about a second.
+JOBS_AT_ONCE = 4  # Their results wait in memory while each is searched to its full depth.
+EXCESS_DIGITS = 9  # Rounded, so that a tie goes to the first product on every processor.
+
+
+class Products(NamedTuple):
+    """A list of terms, and the factor by which each one's sum exceeds the threshold."""
+
+    terms: np.ndarray
+    excess: np.ndarray
+
+
+def screen(
+    X: sparse.csr_array,
+    columns: sparse.csc_array,
+    weights: np.ndarray,
+    residuals: np.ndarray,
+    threshold: float,
+    max_order: int,
+    limit: int,
+) -> Products:
+    """The products over whose rows some column of `residuals` has a sum beyond the threshold.
+
+    At most `limit` are returned, the highest first. `columns` is X again, by column.
+    """
+    per_row = np.ascontiguousarray(np.c_[weights, residuals])
+    by_row, by_column = (X.indptr, X.indices), (columns.indptr, columns.indices)
+    job_size = np.clip(JOB_CHILDREN / X.shape[1], 1, JOB_VISITS / (X.nnz + 1) + 1)
+
+    def descendants(parents: np.ndarray) -> Iterator[Products]:
+        to_go_deeper = threshold if parents.shape[1] + 1 < max_order else np.inf
+
+        def children(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            found = _extend(parents[part], *by_row, *by_column, per_row, threshold, to_go_deeper)
+            parent, column = found[:, :2].T.astype(np.int32)
+            return np.c_[parents[part][parent], column], found[:, 2], found[:, 3]
+
+        jobs = blocks(len(parents), job_size)
+        for turn in blocks(len(jobs), JOBS_AT_ONCE):
+            for terms, sums, bounds in in_threads(children, jobs[turn]):
+                yield Products(terms[sums > threshold], sums[sums > threshold] / threshold)
+                yield from descendants(terms[bounds > to_go_deeper])
+
+    best = Products(np.zeros((0, 0), np.int32), np.zeros(0))
+    for more in descendants(np.zeros((1, 0), np.int32)):
+        if len(more.terms):
+            terms, excess = stack(best.terms, more.terms), np.append(best.excess, more.excess)
+            top = np.argsort(-excess.round(EXCESS_DIGITS), kind="stable")[:limit]
+            best = Products(terms[top], excess[top])
+    return best
+
+
+@compiled
+def _extend(
+    parents: np.ndarray,
+    row_starts: np.ndarray,
+    ones: np.ndarray,
+    column_starts: np.ndarray,
+    rows: np.ndarray,
+    per_row: np.ndarray,
+    threshold: float,
+    to_go_deeper: float,
+) -> np.ndarray:
+    """Each parent times each later column: (parent, column, largest sum, bound for supersets).
+
+    `per_row` has each row's weight, then its residuals. A child is returned if its sum is beyond
+    `threshold`, or its bound beyond `to_go_deeper`.
+    """
+    n_columns, width, order = len(column_starts) - 1, per_row.shape[1], parents.shape[1]
+    found, n_found = np.empty((len(parents) * n_columns, 4)), 0
+    sums, absolute_sums = np.zeros((n_columns, width)), np.zeros((n_columns, width))
+    seen = np.empty(n_columns, np.int64)  # The children that occur, so that only they are read.
+    for j, parent in enumerate(parents):
+        # A parent's rows are among those of its last column. The empty parent has them all.
+        last, n_seen = parent[-1] if order else -1, 0
+        span = (column_starts[last], column_starts[last + 1]) if order else (0, len(per_row))
+        for at in range(span[0], span[1]):
+            row = rows[at] if order else at
+            start, stop, n_shared = row_starts[row], row_starts[row + 1], 0
+            while start < stop and ones[start] <= last:
+                n_shared += ones[start] == parent[n_shared]
+                start += 1
+            if n_shared < order:
+                continue
+            for one in range(start, stop):
+                column = np.uint64(ones[one])
+                if sums[column, 0] == 0:
+                    seen[n_seen] = column
+                    n_seen += 1
+                for i in range(width):
+                    sums[column, i] += per_row[row, i]
+                if to_go_deeper < np.inf:
+                    for i in range(width):
+                        absolute_sums[column, i] += abs(per_row[row, i])
+
+        for child in seen[:n_seen]:
+            largest = bound = 0.0
+            for i in range(1, width):
+                largest = max(largest, abs(sums[child, i]))
+                bound = max(bound, (absolute_sums[child, i] + abs(sums[child, i])) / 2)
+                sums[child, i] = absolute_sums[child, i] = 0
+            is_common = order == 0 or sums[child, 0] >= MIN_WEIGHT
+            sums[child, 0] = 0
+            if is_common and (largest > threshold or bound > to_go_deeper):
+                found[n_found, 0], found[n_found, 1] = j, child
+                found[n_found, 2], found[n_found, 3] = largest, bound
+                n_found += 1
+    return found[:n_found].copy()

@@ -1,0 +1,31 @@
+"""Rows held in pieces, so that one fit serves both memory and a cluster."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from skewlearn._shared.threads import blocks, in_threads
+
+T = TypeVar("T")
+
+CHUNK_ROWS = 2**14  # A block's columns stay in the processor's cache, and its sums suit float32.
+PIECES_AT_ONCE = 16  # Enough to keep threads busy. Their summaries wait in memory to be combined.
+
+
+class Chunks:
+    """A fit sees only the pieces' combined summaries, so the pieces can be anywhere."""
+
+    def __init__(self, pieces: list[Any]) -> None:
+        self.pieces = pieces
+
+    def map(self, function: Callable[[Any], Any]) -> "Chunks":
+        """The chunks with `function` applied to each piece."""
+        return Chunks(in_threads(function, self.pieces))
+
+    def reduce(self, scan: Callable[[Any], T], combine: Callable[[T, T], T] = operator.add) -> T:
+        """Combine `scan(piece)` over the pieces, in order."""
+        turns = blocks(len(self.pieces), PIECES_AT_ONCE)
+        summaries = (in_threads(scan, self.pieces[turn]) for turn in turns)
+        return functools.reduce(combine, itertools.chain.from_iterable(summaries))

@@ -1,0 +1,140 @@
+"""Losses. Each gives the booster a gradient and a curvature at every row, and nothing else.
+
+Scores F have shape (outputs, rows, lanes). They are in units of `scale` about `start`.
+"""
+
+import numpy as np
+
+from skewlearn._shared.weights import centre_and_scale
+
+MAX_STEP = 3.0  # On a log scale, a row never asks Newton's method to move further than this.
+MAX_LOG_RATE = 30  # Keeps exp, and the square of a gradient, within float32.
+MAX_TARGET = 1e15  # The same for a row outside the sample, whose y may be far beyond its scale.
+TINY = 1e-30  # Stands for 0 in a logarithm, where float32 still holds it.
+MIN_SHARE = 1e-9  # For a class that the sample lacks, whose score must start somewhere finite.
+SHARED_STEP = 1.5  # All classes move at once, so each takes a shorter step than it would alone.
+
+HUBER_SHARE = 0.8  # So up to a fifth of the rows may be outliers.
+MIN_BEND = 1e-3  # Or the bend would shrink to nothing where most rows fit exactly.
+MAX_JUDGED = 1e3  # In typical deviations. Beyond it, one wild row would drown the others' errors.
+
+
+class SquaredError:
+    """(y - F)^2 / 2. The other losses replace its methods."""
+
+    is_quadratic = True  # Then the curvature never changes, and is tabulated only once.
+
+    def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
+        centre, self.scale = centre_and_scale(y, weights)
+        self.start = np.array([centre])
+
+    def target(self, y: np.ndarray) -> np.ndarray:
+        """y as the other methods take it."""
+        z = np.clip(y / self.scale - self.start[0] / self.scale, -MAX_TARGET, MAX_TARGET)
+        return z.astype(np.float32)[None, :, None]
+
+    def adapt(self, F: np.ndarray, z: np.ndarray, weights: np.ndarray) -> None:
+        """Tune the loss to the fit so far."""
+
+    def slopes(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """The gradient and the curvature."""
+        return F - z, 1.0
+
+    def weighted_slopes(
+        self, F: np.ndarray, z: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Both, times each row's weight in each lane."""
+        g, h = self.slopes(F, z)
+        return g * weights, weights[None] if self.is_quadratic else h * weights
+
+    def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """What cross-validation adds up."""
+        return np.square(F - z)
+
+
+class Huber(SquaredError):
+    """Squared for the four fifths of the rows that fit best, and linear beyond them."""
+
+    is_quadratic = False
+
+    def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
+        self.start = np.array([_quantile(y, weights, 0.5)])
+        gaps = np.abs(y - self.start)
+        self.scale = _quantile(gaps[gaps > 0], weights[gaps > 0], 0.5) if gaps.any() else 1.0
+
+    def adapt(self, F: np.ndarray, z: np.ndarray, weights: np.ndarray) -> None:
+        self.bend = max(_quantile(np.abs(F - z)[0, :, 0], weights, HUBER_SHARE), MIN_BEND)
+
+    def slopes(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        share = self.bend / np.maximum(np.abs(F - z), self.bend)
+        return (F - z) * share, share
+
+    def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        # Absolute, since the bend moves, and errors of different rounds must compare.
+        return np.abs(F - np.clip(z, -MAX_JUDGED, MAX_JUDGED))
+
+
+class Poisson(SquaredError):
+    """exp(F) - y F."""
+
+    is_quadratic, scale = False, 1.0
+
+    def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
+        self.mean = centre_and_scale(y, weights)[0]
+        if y.min() < 0 or self.mean <= 0:
+            raise ValueError(
+                "The Poisson loss needs y of 0 or more, and not all 0. Use another loss."
+            )
+        self.start = np.log([self.mean])
+
+    def target(self, y: np.ndarray) -> np.ndarray:
+        if (y < 0).any():
+            raise ValueError("The Poisson loss needs y of 0 or more. Use another loss.")
+        return (y / self.mean).astype(np.float32)[None, :, None]
+
+    def slopes(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rate = np.exp(np.minimum(F, MAX_LOG_RATE))
+        return rate - z, np.maximum(rate, (z - rate) / MAX_STEP)
+
+    def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        # Half the deviance, which is 0 where the rate equals y.
+        return np.exp(np.minimum(F, MAX_LOG_RATE)) - z * (F + 1 - np.log(np.maximum(z, TINY)))
+
+
+class LogLoss(SquaredError):
+    """Minus the log of the true class's chance. Two classes share one score, the log odds."""
+
+    is_quadratic, scale = False, 1.0
+
+    def __init__(self, y: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
+        shares = np.bincount(y.astype(int), weights, n_classes) / weights.sum()
+        logs = np.log(np.maximum(shares, MIN_SHARE))
+        self.classes = np.arange(n_classes) if n_classes > 2 else np.array([1])
+        self.start = logs if n_classes > 2 else np.diff(logs)
+
+    def target(self, y: np.ndarray) -> np.ndarray:
+        return (y == self.classes[:, None]).astype(np.float32)[:, :, None]
+
+    def _logs(self, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and the log of the sum of their exponentials over all classes."""
+        F = F + self.start.astype(np.float32)[:, None, None]
+        if len(F) == 1:
+            return F, np.maximum(F, 0) + np.log(1 + np.exp(-np.abs(F)))
+        F -= F.max(axis=0)
+        return F, np.log(np.exp(F).sum(axis=0, keepdims=True))
+
+    def slopes(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        chance = np.exp(np.subtract(*self._logs(F)))
+        curvature = chance * (1 - chance) * (1.0 if len(F) == 1 else SHARED_STEP)
+        return chance - z, np.maximum(curvature, np.abs(chance - z) / MAX_STEP)
+
+    def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        F, total = self._logs(F)
+        return total - (z * F).sum(axis=0)
+
+
+def _quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+REGRESSION_LOSSES = {"squared_error": SquaredError, "huber": Huber, "poisson": Poisson}

@@ -1,0 +1,82 @@
+"""The plain estimate, which the Fourier paper calls MDFT: the mean of y psi_j over the rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from skewlearn.papers.termwise import Estimates, SingleScanRegressor, estimate_each
+from skewlearn.scan.loops import SUM, WEIGHT
+from skewlearn.scan.tally import Tally, cell_signs, moments
+from skewlearn.walsh.terms import Term
+
+
+class MDFTRegressor(SingleScanRegressor):
+    """The plain estimate of each Walsh coefficient: w_j = mean of y psi_j(x) over the rows.
+
+    It is unbiased on uniform bits. When each bit is 1 with chance p, every true term i leaks into
+    it with the factor (1 - 2p)^|i xor j|.
+
+    Parameters
+    ----------
+    max_order : int
+        Estimate every term of up to this many bits; at most 30 million terms in all.
+    terms : list of tuples, optional
+        Estimate just these terms, whatever `max_order` says. List `()` to have a constant.
+    threshold : float
+        Drop each non-constant term whose absolute coefficient is at most this, in units of y.
+    binarize : float, optional
+        Read values above this as 1 and the rest as 0. By default only 0 and 1 are accepted.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    spectrum_ : Spectrum
+        The estimates, with their standard errors.
+    unidentified_ : sequence of tuples
+        The terms with an empty cell. Their standard error is infinite.
+    tally_ : Tally
+        The sums of all rows so far.
+
+    Examples
+    --------
+    >>> MDFTRegressor().fit([[0], [0], [0], [1]], [1, 1, 1, 3]).spectrum_
+    Spectrum({(): 1.5}, n_features=1)
+    """
+
+    def __init__(
+        self,
+        *,
+        max_order: int = 2,
+        terms: Iterable[Term] | None = None,
+        threshold: float = 0.0,
+        binarize: float | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.max_order = max_order
+        self.terms = terms
+        self.threshold = threshold
+        self.binarize = binarize
+        self.verbose = verbose
+
+    def _estimate(self, tally: Tally) -> Estimates:
+        return plain(tally)
+
+
+def plain(tally: Tally) -> Estimates:
+    """The mean of y psi_j over the rows, whose variance is var(y psi_j) / N."""
+    weight, _, variance = moments(tally)
+    unit = max(abs(tally.shift), tally.scale)  # Keeps the squares below from overflowing.
+    shift, scale = tally.shift / unit, tally.scale / unit
+
+    def solve(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        is_odd = cell_signs(cells.shape[1]) < 0
+        even, odd = cells[:, ~is_odd].sum(axis=1), cells[:, is_odd].sum(axis=1)
+        signed = (even - odd) / weight
+        values = tally.shift * signed[WEIGHT] + tally.scale * signed[SUM]
+        # var(y psi) = var(y) + mean(y)^2 - mean(y psi)^2, factored so that nothing cancels.
+        even, odd = ((shift * side[WEIGHT] + scale * side[SUM]) / weight for side in (even, odd))
+        spread = np.maximum(scale**2 * variance + 4 * even * odd, 0)
+        return values, unit * np.sqrt(spread / (weight - 1)) if weight > 1 else spread + np.inf
+
+    return estimate_each(tally, solve)

@@ -1,0 +1,111 @@
+"""What the Fourier paper's three estimators share: each estimates every term on its own."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from skewlearn._shared.checks import atomic, check_number, check_option
+from skewlearn._shared.columns import check_columns, column_names
+from skewlearn.scan.loops import COUNT
+from skewlearn.scan.regressor import BitsRegressor
+from skewlearn.scan.rows import check_rows
+from skewlearn.scan.tally import ROUNDING, Tally, map_cells, moments, scan_bits, scanned_terms
+from skewlearn.walsh.terms import Term, TermArrays, Terms
+
+EMPTY_CELL_RULES = ("omit", "renormalize", "mean", "zero")
+
+
+class Estimates(NamedTuple):
+    """A sorted list of terms with their values, errors, and whether no cell is empty."""
+
+    terms: np.ndarray
+    values: np.ndarray
+    stderr: np.ndarray
+    identified: np.ndarray
+
+
+def estimate_each(tally: Tally, solve: Callable[[np.ndarray], tuple[Any, Any]]) -> Estimates:
+    """Apply `solve`, which turns `cell_sums` into values and standard errors, to every term."""
+    terms = scanned_terms(tally)
+    out = Estimates(terms, np.empty(len(terms)), np.empty(len(terms)), np.empty(len(terms), bool))
+
+    def fill(block: slice, cells: np.ndarray) -> None:
+        out.values[block], stderr = solve(cells)
+        out.identified[block] = cells[COUNT].all(axis=0)
+        out.stderr[block] = np.where(out.identified[block], stderr, np.inf)
+
+    map_cells(tally, terms, fill)
+    return out
+
+
+def exceeds(values: np.ndarray, threshold: float, tally: Tally) -> np.ndarray:
+    """Whether each value is above the threshold by more than rounding, which varies with chunks."""
+    _, _, variance = moments(tally)
+    return np.abs(values) > threshold + ROUNDING * tally.scale * np.sqrt(variance)
+
+
+class TermwiseRegressor(BitsRegressor):
+    """The options of all three, and the rule for which terms they keep."""
+
+    max_order: int
+    terms: Iterable[Term] | None
+    threshold: float
+    verbose: bool
+
+    def _check_options(self) -> None:
+        check_number("threshold", self.threshold)
+        check_option("empty_cells", getattr(self, "empty_cells", "omit"), EMPTY_CELL_RULES)
+        check_option("debias", getattr(self, "debias", False), (False, True))
+
+    def _usable(self, found: Estimates) -> np.ndarray:
+        """Which terms the rule for empty cells lets stand."""
+        return found.identified | (getattr(self, "empty_cells", None) != "omit")
+
+    def _keep(self, found: Estimates, tally: Tally) -> Self:
+        kept = exceeds(found.values, self.threshold, tally) & self._usable(found)
+        kept[:1] |= (found.terms[:1] < 0).all(axis=1)  # The constant always stays.
+        self._set_spectrum(TermArrays(*(np.compress(kept, array, axis=0) for array in found[:3])))
+        self.unidentified_ = Terms(np.compress(~found.identified, found.terms, axis=0))
+        return self
+
+
+class SingleScanRegressor(TermwiseRegressor):
+    """An estimator that needs nothing of the rows but their tally."""
+
+    tally_: Tally
+
+    @atomic
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Scan the rows once, and estimate the spectrum."""
+        tally = scan_chunk(self, X, y, sample_weight, empty=False)
+        check_columns(self, X, reset=True)
+        fit_tally(self, tally)
+        return self
+
+    @atomic
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows. The result is that of one fit to all the rows so far."""
+        tally = scan_chunk(self, X, y, sample_weight)
+        check_columns(self, X, reset=not hasattr(self, "tally_"))
+        fit_tally(self, self.tally_ + tally if hasattr(self, "tally_") else tally)
+        return self
+
+    def _estimate(self, tally: Tally) -> Estimates:
+        raise NotImplementedError
+
+
+def scan_chunk(
+    model: SingleScanRegressor, X: Any, y: Any, sample_weight: Any, *, empty: bool = True
+) -> Tally:
+    """The first half of a fit, which Dask's workers do: the tally that the model's options need."""
+    model._check_options()
+    rows = check_rows(X, y, sample_weight, model.binarize, empty=empty)
+    return scan_bits(*rows, model.max_order, model.terms, column_names(X), model.verbose)
+
+
+def fit_tally(model: SingleScanRegressor, tally: Tally) -> None:
+    """The second half: set the fitted attributes from the tally of all the rows."""
+    model.tally_ = tally
+    if tally.n_rows:
+        model._keep(model._estimate(tally), tally)

@@ -1,0 +1,213 @@
+"""The single scan: for each term, four sums over the rows where all its bits are 1.
+
+A table has a row for each term of a sorted list. Its columns are the sums of 1, w, w z and w z^2,
+for weights w and targets z = (y - shift) / scale. There are three ways to fill it: add each row to
+the subsets of its ones, which suits skewed rows; multiply matrices, for the pairs of dense rows;
+or intersect packed columns, for a given list of terms.
+"""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skewlearn._shared.compiled import compiled, lowest_one, n_threads, on_vectors, subroutine
+from skewlearn._shared.threads import blocks, in_threads, progress
+from skewlearn.walsh.bits import BLOCK_CELLS, Bits, to_csr
+from skewlearn.walsh.packed import WORD, PackedColumns
+from skewlearn.walsh.terms import count_terms
+
+N_SUMS = 4
+COUNT, WEIGHT, SUM, SQUARES = range(N_SUMS)
+
+# A visit adds one row to one term. It is the unit of cost.
+PRODUCTS_PER_VISIT = 30  # The multiplications that BLAS does in the same time.
+DENSE_OVERHEAD = 100  # Scaling and copying a dense row costs as much as this many more columns.
+THREAD_VISITS = 2e5  # What starting a thread costs.
+CALL_VISITS = 5e7  # A fraction of a second, so that Ctrl-C gets through.
+MAX_TABLE_ROWS = 2**25  # In all the threads' tables together: 1 GB.
+SORTED_ROWS = 4096  # Sorted by their number of ones at a time, within the processor's cache.
+LONG_ROW = 63  # Past this many ones, a misjudged end of a loop hardly matters.
+MIN_DENSE_ROWS = 1024  # BLAS is slow on fewer.
+LISTED_ROWS, LISTED_TERMS = 2**14, 2**9  # One block's marks take 1 MB.
+
+
+def rank_tables(n_features: int, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Tables that give a term's place among all terms.
+
+    The term (c_0, ..., c_(k-1)) is at last[k] - sum_i after[k - i, c_i], where after[r, c] counts
+    the ways to choose r columns after c.
+    """
+    after = np.ones((order + 1, n_features), np.int64)
+    for r in range(1, order + 1):
+        after[r] = after[r - 1].sum() - np.cumsum(after[r - 1])
+    return np.cumsum([math.comb(n_features, k) for k in range(order + 1)]) - 1, after
+
+
+def count_visits(X: sparse.csr_array, order: int) -> int:
+    """The number of ways to choose from 1 to `order` of one row's ones, added over the rows."""
+    rows_by_ones = enumerate(np.bincount(np.diff(X.indptr)).tolist())
+    return sum(rows * (count_terms(m, order) - 1) for m, rows in rows_by_ones if rows)
+
+
+def scan_all(bits: Bits, z: np.ndarray, weights: Any, order: int, verbose: bool) -> np.ndarray:
+    """The table of every term up to `order`, by whichever way suits the density."""
+    n_rows, n = bits.shape
+    ones = (bits.nnz if sparse.issparse(bits) else np.count_nonzero(bits)) / max(n_rows, 1)
+    if order == 2 and PRODUCTS_PER_VISIT * ones**2 / 2 > n * (n + DENSE_OVERHEAD):
+        return _scan_by_products(bits, z, weights, verbose)
+    X = to_csr(bits)
+    last, after = rank_tables(n, order)
+    size = int(last[-1]) + 1
+    visits_a_row = sum(min(ones**k / math.factorial(k), size) for k in range(order + 1))
+    # Each thread fills a table of its own, which must be worth making and adding up.
+    worthwhile = visits_a_row * n_rows / (N_SUMS * size + THREAD_VISITS)
+    n_tables = int(np.clip(min(worthwhile, MAX_TABLE_ROWS / size), 1, n_threads()))
+    tables = [np.zeros((size, N_SUMS)) for _ in range(n_tables)]
+    pieces = blocks(n_rows, min(n_rows / n_tables + 1, CALL_VISITS / visits_a_row))
+
+    def add(job: tuple[np.ndarray, slice]) -> None:
+        table, rows = job
+        indptr = X.indptr[rows.start : rows.stop + 1]
+        w = z[:0] if weights is None else weights[rows]
+        visiting = np.empty(rows.stop - rows.start, np.uint64)
+        _sort_by_length(indptr, visiting)
+        _add_rows(table, indptr, X.indices, z[rows], w, visiting, last, after)
+
+    for turn in progress(blocks(len(pieces), n_tables), verbose, "scan"):
+        in_threads(add, zip(tables, pieces[turn], strict=False))
+    for table in tables[1:]:
+        tables[0] += table
+    return tables[0]
+
+
+@on_vectors(N_SUMS)
+def _add(table: Any, place: Any, sums: Any) -> None:
+    table[place] += sums
+
+
+@compiled
+def _sort_by_length(indptr: np.ndarray, visiting: np.ndarray) -> None:
+    """Order nearby rows by their number of ones, so that the processor foresees each loop's end."""
+    for first in range(0, len(visiting), SORTED_ROWS):
+        rows = range(np.uint64(first), np.uint64(min(first + SORTED_ROWS, len(visiting))))
+        starts, stops = np.zeros(LONG_ROW + 2, np.int64), indptr[1:]
+        for row in rows:
+            starts[np.uint64(min(stops[row] - indptr[row], LONG_ROW) + 1)] += 1
+        starts[0] = first
+        for length in range(LONG_ROW):
+            starts[length + 1] += starts[length]
+        for row in rows:
+            bucket = np.uint64(min(stops[row] - indptr[row], LONG_ROW))
+            visiting[np.uint64(starts[bucket])] = row
+            starts[bucket] += 1
+
+
+@compiled
+def _add_rows(
+    table: np.ndarray,
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    z: np.ndarray,
+    weights: np.ndarray,
+    visiting: np.ndarray,
+    last: np.ndarray,
+    after: np.ndarray,
+) -> None:
+    """Add each row to the subsets of its ones. Empty `weights` stand for weights of 1.
+
+    Here and in other loops, an unsigned index spares numba its test for a negative one.
+    """
+    order = len(last) - 1
+    head = np.empty(order, np.int64)
+    for row in visiting:
+        start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
+        w = weights[row] if len(weights) else 1.0
+        sums = (1.0, w, w * z[row], w * z[row] * z[row])
+        _add(table, 0, sums)
+        if order >= 1:
+            for a in range(start, stop):
+                _add(table, 1 + columns[np.uint64(a)], sums)
+        if order >= 2:
+            _add_pairs(table, last[2], columns, start, stop, sums, after)
+        for k in range(3, min(order, int(stop - start)) + 1):
+            # Step `head` through the choices of the first k - 2 ones, like an odometer.
+            depth, head[0] = 0, start - 1
+            while depth >= 0:
+                head[depth] += 1
+                if head[depth] > stop - (k - depth):  # Too few ones are left: carry.
+                    depth -= 1
+                elif depth < k - 3:
+                    head[depth + 1] = head[depth]
+                    depth += 1
+                else:
+                    base = last[k]
+                    for i in range(k - 2):
+                        base -= after[k - i, columns[head[i]]]
+                    _add_pairs(table, base, columns, head[depth] + 1, stop, sums, after)
+
+
+@subroutine(inline="always")
+def _add_pairs(
+    table: np.ndarray, base: int, columns: np.ndarray, start: int, stop: int, sums: Any, after: Any
+) -> None:
+    """Add a row to the terms that end in two of columns[start:stop]."""
+    for a in range(start, stop - 1):
+        place = base - after[2, np.uint64(columns[np.uint64(a)])] - (after.shape[1] - 1)
+        for b in range(a + 1, stop):
+            _add(table, place + columns[np.uint64(b)], sums)
+
+
+def _scan_by_products(bits: Bits, z: np.ndarray, weights: Any, verbose: bool) -> np.ndarray:
+    """Order 2 on dense rows. Each sum is X' diag(v) X, and A' A costs half a general product."""
+    n = bits.shape[1]
+    sums = np.zeros((N_SUMS, n, n))
+    w = np.ones(len(z)) if weights is None else weights
+    for rows in progress(blocks(len(z), max(BLOCK_CELLS / n, MIN_DENSE_ROWS)), verbose, "scan"):
+        X = bits[rows].toarray() if sparse.issparse(bits) else bits[rows]
+        single = X.astype(np.float32)  # Exact, since a block has fewer than 2^24 rows.
+        sums[COUNT] += single.T @ single
+        if weights is not None:
+            A = X * np.sqrt(w[rows, None])
+            sums[WEIGHT] += A.T @ A
+        for sign in (1, -1):  # A square root needs the two signs of z apart.
+            side = np.flatnonzero(sign * z[rows] > 0)
+            size = np.abs(z[rows][side, None])
+            A = X[side] * np.sqrt(w[rows][side, None] * size)
+            sums[SUM] += sign * (A.T @ A)
+            A *= np.sqrt(size)
+            sums[SQUARES] += A.T @ A
+    if weights is None:
+        sums[WEIGHT] = sums[COUNT]
+    totals = [[len(z)], [w.sum()], [w @ z], [w @ z**2]]
+    upper = sums[:, *np.triu_indices(n, 1)]
+    return np.hstack([totals, sums.diagonal(axis1=1, axis2=2), upper]).T.copy()
+
+
+def scan_listed(
+    bits: Bits, z: np.ndarray, weights: Any, terms: np.ndarray, verbose: bool
+) -> np.ndarray:
+    """The table of the terms in a list, found by intersecting packed columns."""
+    X = to_csr(bits)
+    table = np.zeros((len(terms), N_SUMS))
+    w = np.ones(len(z)) if weights is None else weights
+
+    def add(packed: PackedColumns, rows: slice, part: slice) -> None:
+        _add_marked(table[part], packed.marks(terms[part], odd=False), z[rows], w[rows])
+
+    for rows in progress(blocks(len(z), LISTED_ROWS), verbose, "scan"):
+        packed = PackedColumns(X, terms, rows)
+        in_threads(partial(add, packed, rows), blocks(len(terms), LISTED_TERMS))
+    return table
+
+
+@compiled
+def _add_marked(table: np.ndarray, marks: np.ndarray, z: np.ndarray, w: np.ndarray) -> None:
+    for j in range(len(marks)):
+        for word, bits in enumerate(marks[j]):
+            while bits:
+                row = WORD * word + np.int64(lowest_one(bits))
+                _add(table, j, (1.0, w[row], w[row] * z[row], w[row] * z[row] * z[row]))
+                bits &= bits - np.uint64(1)

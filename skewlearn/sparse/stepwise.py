@@ -1,0 +1,247 @@
+"""Exact least squares on any subset of a pool of terms, one step at a time.
+
+The regressor for a term is (1 - psi) / 2, which is 1 on its odd rows. So the cross-products of a
+pool are counts of shared rows, and the rows are read only once. After that the sweep operator adds
+or drops a term in one step, and a few entries of the swept matrix tell what any move would gain.
+
+A *move* is four positions in the pool: two terms to drop, then two to add, with NONE in the gaps.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from skewlearn._shared.compiled import compiled, count_ones, lowest_one
+from skewlearn._shared.threads import blocks, in_threads
+from skewlearn.sparse.problem import Choice, Problem, TermSet, in_order
+from skewlearn.walsh.evaluate import evaluate
+from skewlearn.walsh.packed import WORD, every_row, marked_rows
+from skewlearn.walsh.terms import Term, pad
+
+NONE = -1
+MOVE_SIGNS = np.array([-1, -1, 1, 1])
+MOVE_SIZE, N_DROPPED = len(MOVE_SIGNS), 2
+
+MIN_GAIN = 1e-9  # A smaller fall in the cost may be rounding.
+DEPENDENT = 1e-9  # If the chosen terms leave less of a term than this share, they determine it.
+STEPS_PER_TERM = 20  # Far more than a descent takes, unless rounding sends it round in circles.
+THREADED_WORDS = 2**14  # Fewer marks are compared sooner than threads start.
+THREAD_TERMS = 16  # Terms in one thread's job. Small jobs even out the rows of a triangle.
+
+
+class Pool:
+    """The centred cross-products of some terms and y, swept on the terms chosen.
+
+    In `swept`, the last column holds the chosen terms' coefficients, and the corner holds the
+    squared error.
+    """
+
+    def __init__(self, problem: Problem, terms: Iterable[Term]) -> None:
+        self.problem = problem
+        self.terms = in_order(set(terms) - {()})
+        self.position = {term: i for i, term in enumerate(self.terms)} | {(): NONE}
+        self.penalties = problem.penalties[[*map(len, self.terms), 0]]  # NONE finds the last, 0.
+        self.products, self.odd_weights = _cross_products(problem, self.terms)
+        self.negligible = DEPENDENT * self.odd_weights + np.finfo(float).tiny
+        self.choose([])
+
+    def choose(self, terms: Iterable[Term]) -> "Pool":
+        """Start again from these terms, passing over any that the earlier ones determine."""
+        self.swept, self.is_chosen = self.products.copy(), np.zeros(len(self.terms), bool)
+        for term in terms:
+            i = self.position[term]
+            if i != NONE and self.swept[i, i] > self.negligible[i]:
+                self._toggle([i])
+        return self
+
+    def chosen(self, move: Iterable[int] = ()) -> TermSet:
+        """The terms chosen, or those that would be after a move."""
+        after = set(np.flatnonzero(self.is_chosen).tolist()) ^ (set(move) - {NONE})
+        return tuple(self.terms[i] for i in sorted(after))
+
+    def choice(self) -> Choice:
+        return Choice(self.cost(), self.chosen())
+
+    def coefficients(self) -> np.ndarray:
+        return self.swept[:-1, -1][self.is_chosen]
+
+    def cost(self, discount: float = 1) -> float:
+        """The cost of the terms chosen, with their penalties multiplied by `discount`."""
+        penalty = discount * self.penalties[:-1] @ self.is_chosen
+        return self.problem.cost(self.swept[-1, -1], penalty, self.is_chosen.sum())
+
+    def single_moves(self, *, drop: bool = False, add: bool = False) -> np.ndarray:
+        """Every move that takes one term out, or puts one in, or does both."""
+        dropped = np.flatnonzero(self.is_chosen) if drop else [NONE]
+        added = np.flatnonzero(~self.is_chosen) if add else [NONE]
+        moves = np.full((len(dropped), len(added), MOVE_SIZE), NONE)
+        moves[:, :, 0], moves[:, :, N_DROPPED] = np.reshape(dropped, (-1, 1)), added
+        return moves.reshape(-1, MOVE_SIZE)
+
+    def try_moves(self, moves: np.ndarray, discount: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The squared error and the cost that each move would lead to."""
+        errors, corner = np.empty(len(moves)), np.empty((MOVE_SIZE + 1, MOVE_SIZE + 1))
+        _errors_after(self.swept, moves, self.negligible, corner, errors)
+        penalty = self.penalties[:-1] @ self.is_chosen + self.penalties[moves] @ MOVE_SIGNS
+        n_terms = self.is_chosen.sum() + (moves != NONE) @ MOVE_SIGNS
+        return errors, self.problem.cost(errors, discount * penalty, n_terms)
+
+    def take_best(self, moves: np.ndarray, discount: float = 1) -> bool:
+        """Make the best of the moves if it lowers the cost, and say whether it did."""
+        _, costs = self.try_moves(moves, discount)
+        if costs.min(initial=np.inf) >= self.cost(discount) - MIN_GAIN:
+            return False
+        self._toggle(moves[costs.argmin()])
+        return True
+
+    def add_terms(self, limit: float, discount: float = 1) -> bool:
+        """Add terms while that pays and there are fewer than `limit`. Says whether any was."""
+        before = self.is_chosen.sum()
+        while self.is_chosen.sum() < limit:
+            if not self.take_best(self.single_moves(add=True), discount):
+                break
+        return self.is_chosen.sum() > before
+
+    def descend(self) -> TermSet:
+        """Drop, add and swap terms until no single step pays."""
+        while self.is_chosen.sum() > self.problem.max_terms:
+            moves = self.single_moves(drop=True)
+            _, costs = self.try_moves(moves)
+            self._toggle(moves[costs.argmin()])
+        for _ in range(STEPS_PER_TERM * len(self.terms)):
+            has_moved = (
+                self.take_best(self.single_moves(drop=True))
+                or self.add_terms(self.problem.max_terms)
+                or self.take_best(self.single_moves(drop=True, add=True))
+            )
+            if not has_moved:
+                break
+        return self.chosen()
+
+    def _toggle(self, move: Iterable[int]) -> None:
+        for i in move:
+            if i != NONE:
+                _sweep(self.swept, i, self.swept[i].copy())
+                self.is_chosen[i] ^= True
+
+
+class LeastSquares(NamedTuple):
+    """The Walsh coefficients of the constant and of some terms, and their standard errors."""
+
+    values: np.ndarray
+    stderr: np.ndarray
+
+
+def least_squares(problem: Problem, terms: TermSet) -> LeastSquares:
+    """Fit just these terms. Since the regressor is (1 - psi) / 2, its coefficient is -2 w."""
+    pool = Pool(problem, terms).choose(terms)
+    weight = problem.weights.sum()
+    values = -pool.coefficients() / 2
+    mean_psi = 1 - 2 * pool.odd_weights / weight
+    constant = -mean_psi @ values
+
+    covariance = -pool.swept[:-1, :-1] / 4  # For noise of variance 1.
+    variances = np.append(1 / weight + mean_psi @ covariance @ mean_psi, covariance.diagonal())
+    error = max(pool.swept[-1, -1], 0) if problem.y.any() else 0.0
+    freedom = weight - 1 - len(terms)
+    stderr = np.sqrt(variances * error / freedom) if freedom > 0 else variances + np.inf
+    return LeastSquares(np.append(constant, values), stderr)
+
+
+def residual_of(problem: Problem, terms: TermSet, values: np.ndarray) -> np.ndarray:
+    """What is left of y by the constant and the terms, with these coefficients."""
+    return problem.y - evaluate(pad(((), *terms), problem.X.shape[1]), values, problem.X)
+
+
+def _cross_products(problem: Problem, terms: list[Term]) -> tuple[np.ndarray, np.ndarray]:
+    """The centred products of the terms and, last, y; and the weight of each term's odd rows."""
+    X, weights, n_terms = problem.X, problem.weights, len(terms)
+    odd = marked_rows(X, pad(terms, X.shape[1]), odd=True)
+    products = np.ones((n_terms + 1, n_terms + 1))
+    unequal_weights = None if (weights == 1).all() else weights
+
+    def fill(part: slice) -> None:
+        shared = _overlaps(odd[part], odd[: part.stop], unequal_weights)
+        products[part, : part.stop], products[: part.stop, part] = shared, shared.T
+
+    in_threads(fill, blocks(n_terms, THREAD_TERMS if odd.size > THREADED_WORDS else n_terms))
+    odd_weights = products.diagonal()[:-1].copy()
+    products[:-1, :-1] -= np.outer(odd_weights, odd_weights / weights.sum())
+    with_y = _overlaps(every_row(len(weights))[None], odd, weights * problem.y)[0]
+    products[-1, :-1] = products[:-1, -1] = with_y
+    return products, odd_weights
+
+
+def _overlaps(marks: np.ndarray, others: np.ndarray, values: np.ndarray | None) -> np.ndarray:
+    """The sum of `values` over the rows marked in both. With no values, their number."""
+    sums = np.empty((len(marks), len(others)))
+    _sum_overlaps(marks, others, np.empty(0) if values is None else values, sums)
+    return sums
+
+
+@compiled
+def _sum_overlaps(
+    marks: np.ndarray, others: np.ndarray, values: np.ndarray, sums: np.ndarray
+) -> None:
+    for i in range(len(marks)):
+        for j in range(len(others)):
+            first, second = marks[i], others[j]
+            count, total = 0, 0.0
+            if len(values):
+                for word in range(len(first)):
+                    bits = first[word] & second[word]
+                    while bits:
+                        total += values[WORD * word + np.int64(lowest_one(bits))]
+                        bits &= bits - np.uint64(1)
+            else:
+                for word in range(len(first)):
+                    count += count_ones(first[word] & second[word])
+            sums[i, j] = count + total
+
+
+@compiled
+def _sweep(matrix: np.ndarray, i: int, line: np.ndarray) -> None:
+    """Regress everything on term i or, if that was done, undo it. `line` is a copy of row i."""
+    pivot = line[i]
+    for a in range(len(line)):
+        factor = line[a] / pivot
+        for b in range(len(line)):
+            matrix[a, b] -= factor * line[b]
+    for a in range(len(line)):
+        matrix[a, i] = matrix[i, a] = line[a] / abs(pivot)
+    matrix[i, i] = -1 / pivot
+
+
+@compiled
+def _errors_after(
+    swept: np.ndarray,
+    moves: np.ndarray,
+    negligible: np.ndarray,
+    corner: np.ndarray,
+    errors: np.ndarray,
+) -> None:
+    """Sweep a copy, in `corner`, of just the rows and columns of each move's terms and of y.
+
+    The error is infinite if the move adds a term that the others determine.
+    """
+    touched = np.empty(MOVE_SIZE + 1, np.int64)
+    for m in range(len(moves)):
+        n_terms = n_dropped = 0
+        for place in range(MOVE_SIZE):
+            if moves[m, place] != NONE:
+                touched[n_terms] = moves[m, place]
+                n_terms += 1
+                n_dropped += place < N_DROPPED
+        touched[n_terms] = len(swept) - 1
+        for a in range(n_terms + 1):
+            for b in range(a, n_terms + 1):
+                corner[a, b] = swept[touched[a], touched[b]]
+        for i in range(n_terms):
+            if i >= n_dropped and corner[i, i] <= negligible[touched[i]]:
+                corner[n_terms, n_terms] = np.inf
+                break
+            for a in range(i + 1, n_terms + 1):
+                for b in range(a, n_terms + 1):
+                    corner[a, b] -= corner[i, a] * corner[i, b] / corner[i, i]
+        errors[m] = corner[n_terms, n_terms]

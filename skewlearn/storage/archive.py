@@ -1,0 +1,140 @@
+"""The file itself, which is the same in every version of the format.
+
+It is a NumPy `.npz` archive. Its member `manifest` is JSON, with the format's name and version and
+the model. In the model, a JSON object {"kind": ..., "value": ...} stands for anything that is not
+plain JSON; arrays are the archive's other members. This module knows Python's and NumPy's kinds.
+Any other is one of skewlearn's own, whose value is a dict of fields.
+"""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+Fields = dict[str, Any]
+Describe = Callable[[Any], tuple[str, Fields] | None]  # An object's kind and fields, if it is ours.
+Build = Callable[[str, Fields], Any]  # The reverse. Objects among the fields are built first.
+
+CONTAINERS = {"list": list, "tuple": tuple, "set": set}
+GENERATORS = {
+    name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+}
+
+
+class FromNewerRelease(Exception):
+    """The file is sound, but has something that this release does not know. The text says what."""
+
+
+def write(model: Any, path: str | os.PathLike[str], version: int, describe: Describe) -> None:
+    """Write beside `path`, and move the file into place once it is whole."""
+    arrays: dict[str, Any] = {}
+    packed = _pack(model, arrays, describe)
+    manifest = json.dumps({"format": "skewlearn", "version": version, "model": packed})
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            np.savez(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        error.filename = str(path)  # The draft's name would mean nothing to the user.
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: str | os.PathLike[str], readers: Mapping[int, Build]) -> Any:
+    """The model in a file, built by the reader for the file's version."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            if arrays.zip is None or arrays.zip.testzip():
+                raise ValueError("a checksum is wrong")
+            manifest = json.loads(arrays["manifest"].tobytes())
+            if manifest["format"] != "skewlearn":
+                raise ValueError("it is in another format")
+            if manifest["version"] > max(readers):
+                raise FromNewerRelease(f"format version {manifest['version']}")
+            return _unpack(manifest["model"], arrays, readers[manifest["version"]])
+        except FromNewerRelease as unknown:
+            raise ValueError(
+                f"{path} has {unknown}, which is newer than this release. Upgrade skewlearn."
+            ) from None
+        except MemoryError:
+            raise
+        except Exception as error:  # Damage can surface as almost any error of zip, JSON or NumPy.
+            raise ValueError(
+                f"{path} is damaged, or was not written by skewlearn.save ({error}). Restore it "
+                "from a copy, or fit and save again."
+            ) from error
+
+
+def _pack(value: Any, arrays: dict[str, Any], describe: Describe) -> Any:
+    def tagged(kind: str, content: Any) -> dict[str, Any]:
+        return {"kind": kind, "value": _pack(content, arrays, describe)}
+
+    if isinstance(value, np.generic):
+        return tagged("scalar", np.asarray(value))
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [_pack(item, arrays, describe) for item in value]
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        arrays[name := f"array{len(arrays)}"] = value
+        return tagged("array", name)
+    if isinstance(value, np.ndarray):
+        return tagged("objects", list(value))
+    if isinstance(value, sparse.csr_array):
+        return tagged("csr", [value.data, value.indices, value.indptr, value.shape])
+    if isinstance(value, np.random.Generator):
+        return tagged("Generator", value.bit_generator.state)
+    if isinstance(value, np.random.RandomState):
+        return tagged("RandomState", value.get_state(legacy=False))
+    if ours := describe(value):
+        return tagged(*ours)
+    if isinstance(value, dict):
+        return tagged("dict", [list(item) for item in value.items()])
+    if isinstance(value, Collection) and not isinstance(value, bytes):
+        kind = type(value).__name__
+        return tagged(kind if kind in CONTAINERS else "list", list(value))
+    raise TypeError(
+        f"Cannot save the model's {value!r}. Use a number, text or a list in its place."
+    )
+
+
+def _unpack(item: Any, arrays: Any, build: Build) -> Any:
+    if isinstance(item, list):
+        return [_unpack(part, arrays, build) for part in item]
+    if not isinstance(item, dict):
+        return item
+    kind, value = item["kind"], _unpack(item["value"], arrays, build)
+    match kind:
+        case "array":
+            return arrays[value]
+        case "scalar":
+            return value[()]
+        case "objects":
+            return np.fromiter(value, object)
+        case "csr":
+            return sparse.csr_array(tuple(value[:3]), shape=value[3])
+        case "dict":
+            return dict(value)
+        case "Generator":
+            bits = GENERATORS[value["bit_generator"]]()
+            bits.state = value
+            return np.random.Generator(bits)
+        case "RandomState":
+            rng = np.random.RandomState(GENERATORS[value["bit_generator"]]())
+            rng.set_state(value)
+            return rng
+    return CONTAINERS[kind](value) if kind in CONTAINERS else build(kind, value)

@@ -1,0 +1,178 @@
+"""Each kind of object that a file may hold, and the fields that describe it: format version 2.
+
+The names in quotes here are the format. The fields hold all that a model needs to predict, and
+nothing in a file refers to a solver or its constants. So, without a new version, one may:
+
+- tune any solver, or rename a class or a private attribute;
+- add an option. An estimator is built by its constructor, so an older file gets the default;
+- add a field, if the model can do without it, since an older file lacks it.
+
+Any other change needs a new `VERSION`, and a reader that rewrites the old fields into the new.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skewlearn.bayesian.estimator import BayesianFourierRegressor
+from skewlearn.bayesian.posterior import Posterior
+from skewlearn.lasso.estimator import FourierLassoCV
+from skewlearn.multiscale.basis import Axis, Basis
+from skewlearn.multiscale.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
+from skewlearn.multiscale.model import AdditiveModel
+from skewlearn.papers.dss import DSSRegressor
+from skewlearn.papers.plain import MDFTRegressor
+from skewlearn.papers.resampling import ResamplingRegressor
+from skewlearn.papers.scale_space import ScaleSpaceBooster
+from skewlearn.scan.loops import COUNT, N_SUMS, SQUARES, SUM, WEIGHT
+from skewlearn.scan.tally import Tally
+from skewlearn.sparse.estimator import SparseFourierRegressor
+from skewlearn.storage.archive import Fields, FromNewerRelease
+from skewlearn.walsh.spectrum import Spectrum, from_arrays
+from skewlearn.walsh.terms import TermArrays, Terms
+from skewlearn.walsh.to_tree import DecisionTree
+
+
+class Kind(NamedTuple):
+    """A class, the names of its fields, and the ways from an object to those fields and back."""
+
+    cls: type
+    fields: list[str]
+    describe: Callable[[Any], Fields]
+    build: Callable[..., Any]
+
+
+def _record(cls: type, fields: str, shrink: Callable[[Any], Any] = lambda value: value) -> Kind:
+    """A kind whose fields are attributes, and arguments of its constructor."""
+    names = fields.split()
+
+    def describe(value: Any) -> Fields:
+        smaller = shrink(value)
+        return {name: getattr(smaller, name) for name in names}
+
+    return Kind(cls, names, describe, cls)
+
+
+def _estimator(cls: Any, attributes: str) -> Kind:
+    """A kind that has `options`, and those of these attributes that fitting has set.
+
+    Any other attribute is one that a user has added, and is kept among the `notes`.
+    """
+    fitted = ["n_features_in_", "feature_names_in_", *attributes.split()]
+
+    def describe(model: Any) -> Fields:
+        options, state = model.get_params(deep=False), vars(model)
+        notes = {name: state[name] for name in state if name not in [*options, *fitted]}
+        learnt = {name: state[name] for name in state if name in fitted}
+        return {"options": options, "notes": notes, **learnt}
+
+    def build(options: Fields, notes: Fields, **learnt: Any) -> Any:
+        _check_known(options, cls().get_params(deep=False), "option")
+        model = cls(**options)
+        vars(model).update(learnt | notes)
+        return model
+
+    return Kind(cls, ["options", "notes", *fitted], describe, build)
+
+
+def _describe_spectrum(spectrum: Spectrum) -> Fields:
+    own = vars(Spectrum({}, 0))
+    return {
+        "terms": spectrum.arrays.terms,
+        "values": spectrum.arrays.values,
+        "stderr": spectrum.arrays.stderr,
+        "n_features": spectrum.n_features,
+        "feature_names": spectrum.feature_names,
+        "notes": {name: value for name, value in vars(spectrum).items() if name not in own},
+    }
+
+
+def _build_spectrum(
+    terms: np.ndarray, values: np.ndarray, stderr: np.ndarray | None, notes: Fields, **features: Any
+) -> Spectrum:
+    spectrum = from_arrays(TermArrays(terms, values, stderr), **features)
+    vars(spectrum).update(notes | vars(spectrum))
+    return spectrum
+
+
+_TALLY_FIELDS = ["n_features", "feature_names", "max_order", "listed", "shift", "scale"]
+_TALLY_COLUMNS = {"counts": COUNT, "weights": WEIGHT, "sums": SUM, "squares": SQUARES}
+
+
+def _describe_tally(tally: Tally) -> Fields:
+    columns = {name: tally.table[:, column] for name, column in _TALLY_COLUMNS.items()}
+    return {name: getattr(tally, name) for name in _TALLY_FIELDS} | columns
+
+
+def _build_tally(**fields: Any) -> Tally:
+    table = np.empty((len(fields["counts"]), N_SUMS))
+    for name, column in _TALLY_COLUMNS.items():
+        table[:, column] = fields.pop(name)
+    return Tally(table=table, **fields)
+
+
+_MODELS = {
+    "Spectrum": Kind(
+        Spectrum,
+        ["terms", "values", "stderr", "n_features", "feature_names", "notes"],
+        _describe_spectrum,
+        _build_spectrum,
+    ),
+    "Tally": Kind(Tally, [*_TALLY_FIELDS, *_TALLY_COLUMNS], _describe_tally, _build_tally),
+    "DecisionTree": _record(DecisionTree, "feature child value depth n_features feature_names"),
+    "MDFTRegressor": _estimator(MDFTRegressor, "spectrum_ unidentified_ tally_"),
+    "DSSRegressor": _estimator(DSSRegressor, "spectrum_ unidentified_ tally_"),
+    "ResamplingRegressor": _estimator(ResamplingRegressor, "spectrum_ unidentified_"),
+    "SparseFourierRegressor": _estimator(
+        SparseFourierRegressor, "spectrum_ unidentified_ equivalents_ exhaustive_"
+    ),
+    "FourierLassoCV": _estimator(FourierLassoCV, "spectrum_ alpha_ l1_ratio_ cv_score_"),
+    "BayesianFourierRegressor": _estimator(
+        BayesianFourierRegressor,
+        "spectrum_ unidentified_ posterior_ centre_ scale_ rates_ noise_ loo_residuals_",
+    ),
+    "ScaleSpaceBooster": _estimator(
+        ScaleSpaceBooster, "intercept_ features_ centres_ widths_ amplitudes_ windows_"
+    ),
+    "MultiscaleBoostRegressor": _estimator(MultiscaleBoostRegressor, "model_ cv_errors_ link_"),
+    "MultiscaleBoostClassifier": _estimator(
+        MultiscaleBoostClassifier, "model_ cv_errors_ classes_"
+    ),
+}
+_PARTS = {
+    "Terms": _record(Terms, "array"),
+    "Posterior": _record(Posterior, "X y noise rates signal"),
+    "AdditiveModel": _record(
+        AdditiveModel,
+        "bases pair_bases terms weights amplitudes start scale",
+        shrink=AdditiveModel.without_unused_atoms,
+    ),
+    "Basis": _record(Basis, "axis heights levels positions"),
+    "Axis": _record(Axis, "values labels has_missing"),
+}
+KINDS = _MODELS | _PARTS
+MODELS = [kind.cls for kind in _MODELS.values()]  # What `save` takes.
+_NAMES = {kind.cls: name for name, kind in KINDS.items()}
+
+
+def describe(value: Any) -> tuple[str, Fields] | None:
+    """An object's kind and fields, or None if it is of no kind listed here."""
+    name = _NAMES.get(type(value))
+    return None if name is None else (name, KINDS[name].describe(value))
+
+
+def build(name: str, fields: Fields) -> Any:
+    """The object of this kind that has these fields."""
+    if not isinstance(fields, dict):
+        raise ValueError(f"{name!r} has no fields")
+    _check_known([name], KINDS, "model")
+    _check_known(fields, KINDS[name].fields, "field")
+    return KINDS[name].build(**fields)
+
+
+def _check_known(names: Any, known: Any, what: str) -> None:
+    """Refuse what a later release has added. Ignoring it could change the predictions."""
+    for name in names:
+        if name not in known:
+            raise FromNewerRelease(f"the {what} {name!r}")

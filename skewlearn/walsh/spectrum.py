@@ -1,0 +1,296 @@
+"""A function of bits, as its Walsh coefficients."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skewlearn._shared import checks
+from skewlearn.walsh import terms as lists
+from skewlearn.walsh.bits import check_like
+from skewlearn.walsh.evaluate import evaluate
+from skewlearn.walsh.from_trees import spectrum_of_trees
+from skewlearn.walsh.terms import Term, TermArrays, TermMap, collect, orders, stack
+from skewlearn.walsh.to_tree import DecisionTree, grow
+from skewlearn.walsh.transform import inverse_walsh_transform, walsh_transform
+
+MAX_TO_TABLE = 2**28  # 2 GB of doubles.
+MAX_FROM_TABLE = 2**22  # Lower, since each value becomes a term of up to 22 columns.
+
+
+class Spectrum(TermMap):
+    """The function f(x) = sum_j w_j psi_j(x), where psi_j(x) = (-1)^(j.x).
+
+    A read-only mapping from each term j, a sorted tuple of columns, to its coefficient w_j. Terms
+    come by order, the constant `()` first; an absent one raises `KeyError`. Spectra add and
+    subtract, and numbers scale or shift them. Two are equal if they are the same function of the
+    same number of features.
+
+    Parameters
+    ----------
+    coefficients : mapping from term to float
+    n_features : int
+    feature_names : sequence of str, optional
+    stderr : mapping from term to float, optional
+        A standard error for each term. `inf` means that the data say nothing of it.
+
+    Examples
+    --------
+    >>> f = Spectrum({(): 4, (0, 1): 1}, n_features=2)
+    >>> f.predict([[0, 0], [0, 1]]).tolist()
+    [5.0, 3.0]
+    >>> 2 * f - 8
+    Spectrum({(): 0, (0, 1): 2}, n_features=2)
+    """
+
+    __array_ufunc__ = None  # Or a NumPy scalar times a spectrum would iterate over its terms.
+    _n_features: int
+    _feature_names: tuple[str, ...] | None
+
+    def __init__(
+        self,
+        coefficients: Mapping[Term, float],
+        n_features: int,
+        *,
+        feature_names: Iterable[str] | None = None,
+        stderr: Mapping[Term, float] | None = None,
+    ) -> None:
+        checks.check_number("n_features", n_features, whole=True)
+        coefficients = dict(coefficients)
+        terms = lists.pad(coefficients, n_features)
+        values = checks.check_target(list(coefficients.values()), len(terms), "coefficients")
+        if len(collect(terms, values)[0]) < len(terms):
+            raise ValueError(
+                "A term is given twice, in different orders. Sort each term's columns."
+            )
+        errors = None
+        if stderr is not None:
+            errors = np.array([stderr.get(term, np.nan) for term in coefficients], dtype=float)
+            if not (errors >= 0).all():
+                raise ValueError("stderr must map every term to a number of at least 0.")
+        order = lists.sorting(terms)
+        arrays = TermArrays(terms[order], values[order], None if errors is None else errors[order])
+        vars(self).update(vars(from_arrays(arrays, n_features, feature_names)))
+
+    @property
+    def n_features(self) -> int:
+        """The number of bits."""
+        return self._n_features
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The bits' names, or None."""
+        return self._feature_names
+
+    @property
+    def stderr(self) -> Mapping[Term, float] | None:
+        """Each estimate's sd about its own mean, which leaves out bias and selection; or None."""
+        terms, _, stderr = self.arrays
+        return None if stderr is None else TermMap(TermArrays(terms, stderr))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """f at each row of a 0/1 array, sparse matrix or DataFrame."""
+        bits = check_like(X, self.n_features, self.feature_names)
+        return evaluate(self.arrays.terms, self.arrays.values, bits)
+
+    @classmethod
+    def from_table(
+        cls, values: ArrayLike, *, feature_names: Iterable[str] | None = None
+    ) -> "Spectrum":
+        """The spectrum of 2^n values in binary order: the constant, and every non-zero term.
+
+        >>> Spectrum.from_table([1, 2, 4, 9])
+        Spectrum({(): 4, (0,): -2.5, (1,): -1.5, (0, 1): 1}, n_features=2)
+        """
+        remedy = "walsh_transform takes larger tables."
+        checks.check_size(np.size(values), MAX_FROM_TABLE, "values", remedy)
+        coefficients = walsh_transform(values)
+        n = len(coefficients).bit_length() - 1
+        terms = lists.all_terms(n, n)
+        return _nonzero(cls, terms, coefficients[lists.table_places(terms, n)], n, feature_names)
+
+    def to_table(self) -> np.ndarray:
+        """f at all 2^n rows, in binary order with the first feature most significant."""
+        remedy = "Use predict on the rows that you need."
+        checks.check_size(
+            2**self.n_features, MAX_TO_TABLE, f"rows on {self.n_features} bits", remedy
+        )
+        coefficients = np.zeros(2**self.n_features)
+        coefficients[lists.table_places(self.arrays.terms, self.n_features)] = self.arrays.values
+        return inverse_walsh_transform(coefficients)
+
+    def to_frame(self) -> Any:
+        """A DataFrame with each `term`, its `name`, `order`, `coefficient` and any `stderr`."""
+        import pandas as pd
+
+        terms, values, stderr = self.arrays
+        columns = {
+            "term": pd.Series(list(self), dtype=object),
+            "name": [term_name(term, self.feature_names) for term in self],
+            "order": orders(terms),
+            "coefficient": values,
+        }
+        return pd.DataFrame(columns if stderr is None else columns | {"stderr": stderr})
+
+    @classmethod
+    def from_trees(cls, model: Any) -> "Spectrum":
+        """The exact spectrum of a scikit-learn regression tree, forest or booster on bits."""
+        names = getattr(model, "feature_names_in_", None)
+        return _nonzero(cls, *spectrum_of_trees(model), model.n_features_in_, names)
+
+    def to_tree(self, *, max_depth: int | None = None) -> DecisionTree:
+        """A decision tree equal to f. Cut at `max_depth`, its leaves hold the means of f.
+
+        >>> print(Spectrum({(): 4, (1,): 1}, 2).to_tree())
+        x1 = 0: 5
+        x1 = 1: 3
+        """
+        if max_depth is not None:
+            checks.check_number("max_depth", max_depth, whole=True)
+        nodes = grow(self.arrays.terms, self.arrays.values, max_depth)
+        return DecisionTree(*nodes, self.n_features, self.feature_names)
+
+    def to_basis(
+        self, basis: str, *, p: ArrayLike | None = None, reference: ArrayLike | None = None
+    ) -> dict[Term, float]:
+        """The coefficients of f in another basis.
+
+        "products" are products of 0/1 bits: effects against a `reference` row, by default all
+        zeros. "p-biased" are products of (p - x) / sqrt(p (1 - p)), which are orthonormal when
+        each bit is 1 with chance `p`.
+
+        >>> Spectrum.from_table([1, 2, 4, 9]).to_basis("products")
+        {(): 1.0, (0,): 3.0, (1,): 1.0, (0, 1): 4.0}
+        """
+        offset, factor = _walsh_in_basis(basis, self.n_features, p, reference)
+        found = lists.substitute(self.arrays.terms, self.arrays.values, offset, factor)
+        return dict(_nonzero(Spectrum, *found, self.n_features, None).items())
+
+    @classmethod
+    def from_basis(
+        cls,
+        coefficients: Mapping[Term, float],
+        n_features: int,
+        basis: str,
+        *,
+        p: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
+        feature_names: Iterable[str] | None = None,
+    ) -> "Spectrum":
+        """The inverse of `to_basis`."""
+        given = cls(coefficients, n_features).arrays
+        offset, factor = _walsh_in_basis(basis, n_features, p, reference)
+        found = lists.substitute(given.terms, given.values, -offset / factor, 1 / factor)
+        return _nonzero(cls, *found, n_features, feature_names)
+
+    def __add__(self, other: Any) -> "Spectrum":
+        if isinstance(other, numbers.Real):
+            other = Spectrum({(): float(other)} if other else {}, self.n_features)
+        if not isinstance(other, Spectrum):
+            return NotImplemented
+        names = shared_features(self, other)
+        return from_arrays(_add(self.arrays, other.arrays), self.n_features, names, type(self))
+
+    def __mul__(self, factor: Any) -> "Spectrum":
+        if not isinstance(factor, numbers.Real):
+            return NotImplemented
+        terms, values, stderr = self.arrays
+        values = checks.check_target(values * float(factor), len(self), "The scaled spectrum")
+        if stderr is not None:
+            stderr = stderr * abs(float(factor)) if factor else np.zeros(len(self))
+        scaled = TermArrays(terms, values, stderr)
+        return from_arrays(scaled, self.n_features, self.feature_names, type(self))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "Spectrum":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "Spectrum":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "Spectrum":
+        return -self + other
+
+    def __truediv__(self, divisor: float) -> "Spectrum":
+        return self * (1 / float(divisor))
+
+    def __eq__(self, other: Any) -> bool:
+        if not isinstance(other, Spectrum):
+            return super().__eq__(other)
+        difference = _add(self.arrays, TermArrays(other.arrays.terms, -other.arrays.values))
+        return self.n_features == other.n_features and not difference.values.any()
+
+    def __repr__(self) -> str:
+        return f"Spectrum({super().__repr__()}, n_features={self.n_features})"
+
+
+def from_arrays(
+    arrays: TermArrays,
+    n_features: int,
+    feature_names: Iterable[str] | None = None,
+    cls: type[Spectrum] = Spectrum,
+) -> Spectrum:
+    """The spectrum that takes over these arrays, unchecked. Its field `arrays` gives them back."""
+    names = None if feature_names is None else tuple(map(str, feature_names))
+    if names is not None and len(names) != n_features:
+        raise ValueError(f"Give {n_features} feature names, one a column, not {len(names)}.")
+    terms = np.ascontiguousarray(arrays.terms, np.int32)
+    values = np.ascontiguousarray(arrays.values, float)
+    spectrum = cls.__new__(cls)
+    spectrum.arrays = TermArrays(terms, values, arrays.stderr)
+    spectrum._n_features, spectrum._feature_names = int(n_features), names
+    return spectrum
+
+
+def term_name(term: Term, feature_names: tuple[str, ...] | None) -> str:
+    """Such as "cache × debug", or "x0 × x3" where the bits have no names."""
+    names = (feature_names[bit] if feature_names else f"x{bit}" for bit in term)
+    return " × ".join(names) or "constant"
+
+
+def shared_features(a: Any, b: Any) -> tuple[str, ...] | None:
+    """The feature names for the sum of two spectra or tallies, which must be over the same bits."""
+    if a.n_features != b.n_features:
+        raise ValueError(
+            f"Cannot add over {a.n_features} and {b.n_features} features. Use the same columns."
+        )
+    if a.feature_names and b.feature_names and a.feature_names != b.feature_names:
+        raise ValueError("The feature names differ. Use the same columns, in the same order.")
+    return a.feature_names or b.feature_names
+
+
+def _add(a: TermArrays, b: TermArrays) -> TermArrays:
+    return TermArrays(*collect(stack(a.terms, b.terms), np.append(a.values, b.values)))
+
+
+def _nonzero(cls: Any, terms: np.ndarray, values: np.ndarray, n: int, names: Any) -> Spectrum:
+    """The spectrum of a sorted list, less the non-constant terms that are 0."""
+    kept = (values != 0) | (orders(terms) == 0)
+    width = orders(terms[kept]).max(initial=0)
+    return from_arrays(TermArrays(terms[kept, :width], values[kept]), n, names, cls)
+
+
+def _walsh_in_basis(basis: str, n_features: int, p: Any, reference: Any) -> tuple[Any, Any]:
+    """`offset` and `factor` such that psi_l = offset_l + factor_l v_l, for the basis's v_l.
+
+    For "products", v_l is 1 where the bit differs from the reference, and 0 elsewhere. For
+    "p-biased", v_l = (p_l - x_l) / sqrt(p_l (1 - p_l)), which is psi_l when p_l is a half.
+    """
+    checks.check_option("basis", basis, ("products", "p-biased"))
+    if basis == "products":
+        if p is not None:
+            raise ValueError('p belongs to the "p-biased" basis. "products" takes a reference.')
+        row = np.zeros(n_features) if reference is None else np.asarray(reference)
+        if row.shape != (n_features,) or not np.isin(row, (0, 1)).all():
+            raise ValueError(f"reference must be one row of {n_features} bits, each 0 or 1.")
+        sign = 1 - 2 * row.astype(float)
+        return sign, -2 * sign
+    if p is None or reference is not None:
+        raise ValueError('The "p-biased" basis needs p, the chance of a 1, and takes no reference.')
+    p = checks.check_chances(p, n_features)
+    if not ((p > 0) & (p < 1)).all():
+        raise ValueError("The p-biased basis needs every p strictly between 0 and 1.")
+    return 1 - 2 * p, 2 * np.sqrt(p * (1 - p))

@@ -1,0 +1,190 @@
+"""The sample, the rounds, and what is kept of them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skewlearn._shared.threads import blocks, progress
+from skewlearn.multiscale import atoms, sample
+from skewlearn.multiscale.boosting import all_rows
+from skewlearn.multiscale.boosting.history import History
+from skewlearn.multiscale.boosting.rounds import Booster, should_stop
+from skewlearn.multiscale.boosting.tables import LANES
+from skewlearn.multiscale.chunks import Chunks
+from skewlearn.multiscale.losses import Poisson, SquaredError
+
+N_FOLDS = LANES - 1
+
+
+def in_chunks(rows, size):
+    return Chunks([rows.take(block) for block in blocks(len(rows.y), size)])
+
+
+def weighted_rows(n_rows, rng):
+    """Three features that hold their own nodes, and counts that depend on two of them."""
+    columns = list(rng.integers(9, size=(3, n_rows)).astype(np.uint16))
+    y = rng.poisson(1 + columns[0] + 4 * np.sin(columns[1] / 2) ** 2).astype(float)
+    return sample.make_rows(columns, y, 1 + 5 * rng.random(n_rows))
+
+
+def start(rows, make_loss, terms):
+    held, loss = sample.hashed_folds(rows, N_FOLDS, 0), make_loss(rows.y, rows.weights)
+    booster = Booster(rows, held, loss, progress(None, False, ""))
+    nodes = atoms.choose_nodes(np.arange(9.0), np.ones(9))
+    bases = {1: [atoms.feature_basis(nodes)], 2: [atoms.pair_basis(nodes, 9)] * 2}
+    for term in terms:
+        booster.add_term(term, bases[len(term)])
+    return booster, held, bases
+
+
+@pytest.mark.parametrize("size", [49, 50, 5])
+def test_the_sample_is_the_distinct_rows_of_lowest_hash_in_any_chunks(size, rng, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_ROWS", size)
+    ids = rng.permutation(np.arange(50.0).repeat(4))
+    rows = sample.make_rows([ids, ids.astype(str).astype(object)], 2 * ids, 1 + ids)
+    drawn, is_whole = sample.draw_sample(in_chunks(rows, 7))
+    assert is_whole == (size == 50)
+    assert_array_equal(drawn.keys, np.unique(rows.keys)[:size])
+    assert_array_equal([drawn.y, drawn.weights], [2 * drawn.columns[0], 4 + 4 * drawn.columns[0]])
+
+
+def test_a_hash_depends_on_each_value_and_its_column_but_not_on_its_bits():
+    def n_distinct(*rows):
+        *columns, y = np.transpose(rows)
+        return len(set(sample.make_rows(columns, y, None).keys))
+
+    assert n_distinct([0.0, np.nan, 1], [-0.0, -np.nan, 1]) == 1
+    assert n_distinct([0.0, 1, 2], [1, 0, 2], [0, 2, 1], [0, 1, 3], [np.nan, 1, 2]) == 5
+
+
+def test_hashed_folds_are_even_and_follow_the_seed_and_the_row_alone():
+    rows = sample.make_rows([np.arange(7000.0)], np.zeros(7000), None)
+    held = sample.hashed_folds(rows, N_FOLDS, 0)
+    assert_allclose(held.sum(axis=0), [0, *[7000 / N_FOLDS] * N_FOLDS], rtol=0.12)  # Four sds.
+    assert_array_equal(sample.hashed_folds(rows.take(slice(5, 9)), N_FOLDS, 0), held[5:9])
+    assert (
+        np.mean(held.argmax(axis=1) == sample.hashed_folds(rows, N_FOLDS, 1).argmax(axis=1)) < 0.2
+    )
+
+
+def test_dealt_folds_share_out_neighbours_in_y(rng):
+    rows = sample.make_rows([np.arange(20 * N_FOLDS)], rng.random(20 * N_FOLDS), None)
+    held = sample.dealt_folds(rows, N_FOLDS, 0)[np.argsort(rows.y), 1:]
+    assert (held.reshape(20, N_FOLDS, N_FOLDS).sum(axis=1) == 1).all()
+
+
+@pytest.mark.parametrize("make_loss", [SquaredError, Poisson])
+def test_the_rounds_equal_the_algorithm_in_plain_numpy(make_loss, rng):
+    rows, terms = weighted_rows(600, rng), [(0,), (1,), (2,), (0, 1)]
+    booster, held, bases = start(rows, make_loss, terms)
+    booster.run(12)
+
+    loss, z, unit = booster.loss, booster.z.astype(float), rows.weights.mean()
+    train, F = (rows.weights[:, None] - held) / unit, np.zeros((1, 600, LANES))
+    ridge = 10 * np.mean(loss.weighted_slopes(F, z, train)[1])
+
+    def visit(term, g, h, threshold):
+        sides = [
+            (b.heights.toarray().T[rows.columns[j]], b.levels)
+            for j, b in zip(term, bases[len(term)], strict=True)
+        ]
+        heights, priors = sides[0][0], 2 ** (-1.2 * sides[0][1])
+        if len(term) == 2:
+            heights = np.einsum("ia,ib->iab", heights, sides[1][0]).reshape(600, -1)
+            priors = 2 ** (-0.7 * np.add.outer(sides[0][1], sides[1][1]).ravel() - 1)
+        change, top, penalty = np.zeros((600, LANES)), 0, ridge / len(term)
+        for lane, (slope, curvature) in enumerate(zip(g.T, h.T, strict=True)):
+            centred = heights - curvature @ heights / curvature.sum()
+            c, squares = slope @ centred, curvature @ centred**2 + penalty
+            top = max(top, np.max(np.abs(c) * np.sqrt(priors / squares)))
+            c = np.sign(c) * np.maximum(np.abs(c) - threshold * np.sqrt(squares / priors), 0)
+            step = c / squares
+            step *= -(step @ c) / (
+                curvature @ (centred @ step) ** 2 + penalty * step @ step + 1e-30
+            )
+            change[:, lane] = centred @ step - slope.sum() / curvature.sum()
+        return top, change * (top > threshold)
+
+    (g,), (h,) = loss.weighted_slopes(F, z, train)
+    tops, visited = {term: visit(term, g, h, 1e30)[0] for term in terms}, dict.fromkeys(terms, 0)
+    threshold, errors = max(tops.values()), [np.sum(loss.error(F, z) * held) / unit / 600]
+    for number in range(1, 13):
+        threshold *= 0.84
+        (g,), (h,) = loss.weighted_slopes(F, z, train)
+        for term in terms:
+            if tops[term] >= threshold or number - visited[term] >= 4:
+                (tops[term], change), visited[term] = visit(term, g, h, threshold), number
+                F, g = F + change, g + h * change
+        errors.append(np.sum(loss.error(F, z) * held) / unit / 600)
+    assert_allclose(booster.history.errors, errors, rtol=1e-4)
+    assert_allclose(booster.F, F, atol=1e-3)
+
+
+def test_a_run_ends_at_its_lowest_error_with_tables_that_match(rng):
+    booster, held, _ = start(weighted_rows(200, rng), SquaredError, [(0,), (1,), (2,)])
+    booster.run(400)
+    assert 5 < len(booster.history) == np.argmin(booster.history.errors) < 100
+    assert_allclose(sum(term.table[:, term.cells] for term in booster.terms), booster.F, atol=1e-5)
+    assert booster._held_out_error() == booster.history.errors[-1]
+
+
+@pytest.mark.parametrize(
+    ("waited", "error", "threshold", "stops"),
+    [
+        (7, 1.009, 0, False),
+        (8, 1, 1.1, True),
+        (2, 9, 0, False),
+        (3, 1.011, 0, True),
+        (3, np.nan, 0, True),
+        (29, 9, 1.3, False),
+        (30, 1, 1.3, True),
+    ],
+)
+def test_boosting_stops_when_it_has_stalled_down_in_the_noise(waited, error, threshold, stops):
+    assert should_stop(waited, 5 * error, 5, threshold, noise=2) == stops
+
+
+@pytest.mark.parametrize("make_loss", [SquaredError, Poisson])
+def test_the_correction_turns_the_samples_tables_into_those_of_all_rows(
+    make_loss, rng, monkeypatch
+):
+    monkeypatch.setattr(all_rows, "CHUNK_ROWS", 300)
+    rows = weighted_rows(2000, rng)
+    own = rows.take(slice(400))
+    booster, _, _ = start(own, make_loss, [(0,), (1, 2)])
+    booster.run(6)
+    whole = all_rows.AllRows(in_chunks(rows, 700), 0)
+    share = whole.correct(booster.terms, own, booster.loss, booster.unit)
+    assert share == pytest.approx(own.weights.sum() / rows.weights.sum())
+
+    cells = [rows.columns[0], rows.columns[1] * 11 + rows.columns[2]]
+    F = sum(term.table[:, at] for term, at in zip(booster.terms, cells, strict=True))
+    train = (rows.weights[:, None] - sample.hashed_folds(rows, N_FOLDS, 0)) / booster.unit
+    (g,), (h,) = booster.loss.weighted_slopes(F, booster.loss.target(rows.y), train)
+    for term, at in zip(booster.terms, cells, strict=True):
+        difference = np.eye(term.table.shape[1])[at].T * (share - (np.arange(2000) < 400))
+        assert_allclose(term._outside[0], [difference @ g, np.maximum(difference @ h, 0)], 0, 1e-3)
+
+
+def history_of(rounds, errors):
+    history = History(errors[0])
+    for added, error in zip(rounds, errors[1:], strict=True):
+        history.append({t: np.float32([part]) for t, part in added.items()}, error)
+    return history
+
+
+def test_the_model_is_an_average_of_stages_that_favours_the_best():
+    history = history_of([{0: [1, 2]}, {1: [4, 0, 8]}], [3, 2.5, 2])
+    stages = np.array([[0, 0, 0, 0, 0], [1, 2, 0, 0, 0], [1, 2, 4, 0, 8]])
+    expected = np.average(stages, axis=0, weights=np.exp(-np.array([0.5, 0.25, 0]) * 12 / 4))
+    assert_allclose(history.amplitudes([1, 2], 1, 12).sum(axis=0), expected, rtol=1e-6)
+
+
+def test_a_dropped_term_leaves_its_constant_behind():
+    history = history_of([{1: [0, 5], 2: [3, 1]}, {0: [1, 2], 1: [0, 7]}], [3, 2, 2])
+    assert history.used_terms() == {0, 2}
+    history.keep_terms([0, 2], (1, 2))
+    assert (2 * history.amplitudes([1, 1], 1, 10**6).toarray()).tolist() == [
+        [0, 10, 6, 2],
+        [1, 9, 0, 0],
+    ]

@@ -1,0 +1,147 @@
+"""The file itself, and a small saved model of every kind."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+
+import skewlearn as sl
+from skewlearn import storage
+from tests.oracles import assert_same, random_rows
+
+SAVED = Path(__file__).parents[1] / "saved"
+KINDS = [kind.__name__ for kind in storage.MODELS]
+X, y = random_rows(120, 4, 0.3)
+bits = pd.DataFrame(np.c_[X, X[:, 0]], columns=["a", "<b>", "ç", "d", "twin"])
+mixed = bits.assign(d=np.where(X[:, 3], "yes", "no"), twin=np.where(X[:, 1], np.nan, y.round()))
+
+
+def example(kind):
+    if kind == "Tally":
+        return sl.Tally.scan(bits, y)
+    if kind in ("Spectrum", "DecisionTree"):
+        spectrum = sl.DSSRegressor().fit(bits, y).spectrum_
+        return spectrum if kind == "Spectrum" else spectrum.to_tree()
+    target = np.array(["low", "mid", "high"])[np.digitize(y, [2, 4])] if "Class" in kind else y
+    return getattr(sl, kind)().fit(mixed if "Multiscale" in kind else bits, target)
+
+
+def behaviour(model):
+    """Numbers that between them use every part of a model."""
+    if isinstance(model, sl.Tally):
+        return np.ravel((model + model).cells((0, 2)))
+    if hasattr(model, "contributions"):
+        return np.r_[model.contributions(mixed[:9]).ravel(), model.term_importances_]
+    if isinstance(model, sl.BayesianFourierRegressor):
+        return np.ravel(model.predict(bits[:9], return_std=True))
+    errors = getattr(getattr(model, "spectrum_", model), "stderr", None) or {}
+    return np.r_[model.predict(bits[:9]), list(errors.values())]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_round_trip_keeps_everything(kind, tmp_path):
+    model = example(kind)
+    sl.save(model, tmp_path / "model")
+    loaded = sl.load(str(tmp_path / "model"))
+    assert type(loaded) is type(model) and repr(loaded) == repr(model)
+    assert_allclose(behaviour(loaded), behaviour(model), rtol=0, atol=0)
+    if hasattr(model, "fit"):
+        assert set(vars(loaded)) == set(vars(model))
+        assert getattr(loaded, "equivalents_", None) == getattr(model, "equivalents_", None)
+
+
+@pytest.mark.parametrize("kind", sorted(path.stem for path in (SAVED / "v1").glob("*.skl")))
+def test_the_first_saved_files_still_open(kind):
+    expected = json.loads((SAVED / "v1" / "expected.json").read_text(encoding="utf-8"))[kind]
+    model = sl.load(SAVED / "v1" / f"{kind}.skl")
+    assert_allclose(behaviour(model), np.array(expected, float), rtol=1e-6, atol=1e-9)
+
+
+def test_a_saved_stream_goes_on():
+    model = sl.load(SAVED / "v1" / "DSSRegressor.skl").partial_fit(bits, y + 1)
+    whole = sl.DSSRegressor().fit(pd.concat([bits, bits]), np.r_[y, y + 1])
+    assert_same(model.spectrum_, whole.spectrum_)
+
+
+@pytest.mark.parametrize("seed", [np.int64(3), np.random.default_rng(3), np.random.RandomState(3)])
+def test_options_survive(seed, tmp_path):
+    model = sl.ResamplingRegressor(terms={(0,), (1, 2)}, random_state=seed)
+    sl.save(model, tmp_path / "model")
+    assert sl.load(tmp_path / "model").fit(X, y).spectrum_ == clone(model).fit(X, y).spectrum_
+
+
+def test_a_save_that_is_cut_off_leaves_the_old_file(tmp_path, monkeypatch):
+    sl.save(old := example("Spectrum"), tmp_path / "model")
+
+    def cut_off(file, **arrays):
+        file.write(b"PK")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(np, "savez", cut_off)
+    with pytest.raises(KeyboardInterrupt):
+        sl.save(2 * old, tmp_path / "model")
+    assert sl.load(tmp_path / "model") == old
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_damage_is_never_misread(tmp_path):
+    whole, path = (SAVED / "v1" / "Spectrum.skl").read_bytes(), tmp_path / "model"
+    expected = behaviour(sl.load(SAVED / "v1" / "Spectrum.skl"))
+    for at in range(0, len(whole), 7):
+        path.write_bytes(whole[:at])
+        with pytest.raises(ValueError, match="damaged"):
+            sl.load(path)
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
+        try:
+            found = behaviour(sl.load(path))  # Some bytes, such as dates, mean nothing.
+        except ValueError as error:
+            assert "damaged" in str(error)
+        else:
+            assert_allclose(found, expected, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("version", "model", "message"),
+    [
+        (storage.VERSION + 1, None, "Upgrade skewlearn"),
+        (1, {"kind": "print", "value": "hello"}, "damaged"),
+        (2, {"kind": "print", "value": "hello"}, "damaged"),
+        (1, {"kind": "array", "value": "pickled"}, "damaged"),
+        (2, {"kind": "array", "value": "pickled"}, "damaged"),
+        (0, None, "damaged"),
+    ],
+)
+def test_newer_files_and_code_are_refused(version, model, message, tmp_path):
+    text = json.dumps({"format": "skewlearn", "version": version, "model": model}).encode()
+    np.savez(tmp_path / "m.npz", manifest=np.frombuffer(text, np.uint8), pickled=np.array([{}]))
+    with pytest.raises(ValueError, match=message):
+        sl.load(tmp_path / "m.npz")
+
+
+def test_other_objects_are_refused(tmp_path):
+    with pytest.raises(TypeError, match="save that step"):
+        sl.save(make_pipeline(sl.DSSRegressor()), tmp_path / "model")
+    with pytest.raises(TypeError, match="Use a number, text or a list"):
+        sl.save(sl.DSSRegressor(threshold=print), tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_plain_values_keep_their_types(tmp_path):
+    model = sl.DSSRegressor()
+    model.note = [(1, "a"), {2.5}, {(0, 1): None}, np.float32(0.5), np.array(["a", 1], object)]
+    sl.save(model, tmp_path / "model")
+    assert repr(sl.load(tmp_path / "model").note) == repr(model.note)
+
+
+def test_a_save_keeps_the_files_mode_and_an_error_names_the_path(tmp_path):
+    sl.save(sl.DSSRegressor(), path := tmp_path / "model")
+    path.chmod(0o640)
+    sl.save(sl.MDFTRegressor(), path)
+    assert path.stat().st_mode & 0o777 == 0o640
+    with pytest.raises(FileNotFoundError, match="nowhere/model'"):
+        sl.save(sl.DSSRegressor(), tmp_path / "nowhere" / "model")
