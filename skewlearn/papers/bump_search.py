@@ -16,7 +16,8 @@ _REACH = 8.0  # This many widths from its centre a bump is below 2e-14, and the 
 _BLOCK = 2**21  # Heights computed in one call: a few milliseconds, so Ctrl-C gets through.
 _TIE = 1e-9  # Gains this close, in proportion, are equal.
 _THREADED_VALUES = 20_000  # Fewer are searched sooner than threads start.
-_SQUARINGS = 8  # Within reach, u / 2^8 is so small that seven terms of exp's series are enough.
+_SQUARINGS = 8  # Within reach, seven terms of exp's series are enough for an exponent over 2^8.
+_SHRUNK_EXPONENT = -0.5 / 2**_SQUARINGS
 
 
 def bump(x: np.ndarray, centre: float, width: float) -> np.ndarray:
@@ -73,7 +74,7 @@ def _gains(
         for i in range(len(x)):
             z = min(abs(x[i] - centre) * sharpness, _REACH)
             # exp as a series, squared again and again. Unlike a call to exp, this is vectorised.
-            u = z * z * (-0.5 / 2**_SQUARINGS)
+            u = z * z * _SHRUNK_EXPONENT
             tail = 1 / 6 + u * (1 / 24 + u * (1 / 120 + u * (1 / 720)))
             g = 1 + u * (1 + u * (1 / 2 + u * tail))
             for _ in range(_SQUARINGS):

@@ -81,37 +81,45 @@ def dss(tally: Tally, empty_cells: str) -> Estimates:
     def solve(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         n_cells = cells.shape[1]
         signs = cell_signs(n_cells)
-        total, balance, n_occupied, within, own, pull = sums = np.zeros((6, cells.shape[2]))
-        _sum_over_cells(cells, signs, *sums)
+        total, balance, n_occupied, variances = _sum_over_cells(cells, signs, weight, fallback)
         values = tally.scale * total + tally.shift * balance
         if empty_cells == "mean":
             missing = signs.sum() - balance
             values = tally.scale * (total + mean * missing) + tally.shift * signs.sum()
         values /= n_occupied if empty_cells == "renormalize" else n_cells
-        freedom = weight - n_occupied
-        pooled = np.divide(within, freedom, np.full_like(within, fallback), where=freedom > 0.5)
-        return values, tally.scale / n_cells * np.sqrt(own + pull * pooled)
+        return values, tally.scale / n_cells * np.sqrt(variances)
 
     return estimate_each(tally, solve)
 
 
 @compiled
-def _sum_over_cells(cells: np.ndarray, signs: np.ndarray, *sums: np.ndarray) -> None:
-    """Six sums over each term's occupied cells. sum_u var_u / N_u is own + pull * pooled."""
-    total, balance, n_occupied, within, own, pull = sums
+def _sum_over_cells(
+    cells: np.ndarray, signs: np.ndarray, weight: float, fallback: float
+) -> np.ndarray:
+    """Over each term's occupied cells: the sums of psi(u) mean_u, psi(u), 1 and var_u / N_u."""
+    n_terms = cells.shape[2]
+    out = np.zeros((4, n_terms))
+    total, balance, n_occupied, variances = out[0], out[1], out[2], out[3]
+    within, pull = np.zeros(n_terms), np.zeros(n_terms)
     for u, sign in enumerate(signs):
-        counts, totals, squares = cells[WEIGHT, u], cells[SUM, u], cells[SQUARES, u]
+        counts, sums, squares = cells[WEIGHT, u], cells[SUM, u], cells[SQUARES, u]
         for j, count in enumerate(counts):
             has_rows = count > 0
-            mean = totals[j] / count if has_rows else 0.0
-            residual = max(squares[j] - mean * totals[j], 0.0)
-            share = 1 / (count * (count - 1 + POOLED_ROWS)) if has_rows else 0.0
+            mean = sums[j] / count if has_rows else 0.0
             total[j] += sign * mean
             balance[j] += sign * has_rows
             n_occupied[j] += has_rows
-            within[j] += residual
-            own[j] += share * residual
+            # var_u = (own_squares + POOLED_ROWS * pooled) / (N_u - 1 + POOLED_ROWS)
+            own_squares = max(squares[j] - mean * sums[j], 0.0)
+            share = 1 / (count * (count - 1 + POOLED_ROWS)) if has_rows else 0.0
+            within[j] += own_squares
+            variances[j] += share * own_squares
             pull[j] += share * POOLED_ROWS
+    for j in range(n_terms):
+        freedom = weight - n_occupied[j]
+        pooled = within[j] / freedom if freedom > 0.5 else fallback  # If it rounds to a spare row.
+        variances[j] += pull[j] * pooled
+    return out
 
 
 def debias(found: Estimates, usable: np.ndarray, threshold: float, tally: Tally) -> Estimates:

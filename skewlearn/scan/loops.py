@@ -72,9 +72,7 @@ def scan_all(bits: Bits, z: np.ndarray, weights: Any, order: int, verbose: bool)
         table, rows = job
         indptr = X.indptr[rows.start : rows.stop + 1]
         w = z[:0] if weights is None else weights[rows]
-        visiting = np.empty(rows.stop - rows.start, np.uint64)
-        _sort_by_length(indptr, visiting)
-        _add_rows(table, indptr, X.indices, z[rows], w, visiting, last, after)
+        _add_rows(table, indptr, X.indices, z[rows], w, last, after)
 
     for turn in progress(blocks(len(pieces), n_tables), verbose, "scan"):
         in_threads(add, zip(tables, pieces[turn], strict=False))
@@ -89,30 +87,12 @@ def _add(table: Any, place: Any, sums: Any) -> None:
 
 
 @compiled
-def _sort_by_length(indptr: np.ndarray, visiting: np.ndarray) -> None:
-    """Order nearby rows by their number of ones, so that the processor foresees each loop's end."""
-    for first in range(0, len(visiting), SORTED_ROWS):
-        rows = range(np.uint64(first), np.uint64(min(first + SORTED_ROWS, len(visiting))))
-        starts, stops = np.zeros(LONG_ROW + 2, np.int64), indptr[1:]
-        for row in rows:
-            starts[np.uint64(min(stops[row] - indptr[row], LONG_ROW) + 1)] += 1
-        starts[0] = first
-        for length in range(LONG_ROW):
-            starts[length + 1] += starts[length]
-        for row in rows:
-            bucket = np.uint64(min(stops[row] - indptr[row], LONG_ROW))
-            visiting[np.uint64(starts[bucket])] = row
-            starts[bucket] += 1
-
-
-@compiled
 def _add_rows(
     table: np.ndarray,
     indptr: np.ndarray,
     columns: np.ndarray,
     z: np.ndarray,
     weights: np.ndarray,
-    visiting: np.ndarray,
     last: np.ndarray,
     after: np.ndarray,
 ) -> None:
@@ -122,31 +102,50 @@ def _add_rows(
     """
     order = len(last) - 1
     head = np.empty(order, np.int64)
-    for row in visiting:
-        start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
-        w = weights[row] if len(weights) else 1.0
-        sums = (1.0, w, w * z[row], w * z[row] * z[row])
-        _add(table, 0, sums)
-        if order >= 1:
-            for a in range(start, stop):
-                _add(table, 1 + columns[np.uint64(a)], sums)
-        if order >= 2:
-            _add_pairs(table, last[2], columns, start, stop, sums, after)
-        for k in range(3, min(order, int(stop - start)) + 1):
-            # Step `head` through the choices of the first k - 2 ones, like an odometer.
-            depth, head[0] = 0, start - 1
-            while depth >= 0:
-                head[depth] += 1
-                if head[depth] > stop - (k - depth):  # Too few ones are left: carry.
-                    depth -= 1
-                elif depth < k - 3:
-                    head[depth + 1] = head[depth]
-                    depth += 1
-                else:
-                    base = last[k]
-                    for i in range(k - 2):
-                        base -= after[k - i, columns[head[i]]]
-                    _add_pairs(table, base, columns, head[depth] + 1, stop, sums, after)
+    for first in range(0, len(z), SORTED_ROWS):
+        for row in _by_length(indptr, first, min(first + SORTED_ROWS, len(z))):
+            start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
+            w = weights[row] if len(weights) else 1.0
+            sums = (1.0, w, w * z[row], w * z[row] * z[row])
+            _add(table, 0, sums)
+            if order >= 1:
+                for a in range(start, stop):
+                    _add(table, 1 + columns[np.uint64(a)], sums)
+            if order >= 2:
+                _add_pairs(table, last[2], columns, start, stop, sums, after)
+            for k in range(3, min(order, int(stop - start)) + 1):
+                # Step `head` through the choices of the first k - 2 ones, like an odometer.
+                depth, head[0] = 0, start - 1
+                while depth >= 0:
+                    head[depth] += 1
+                    if head[depth] > stop - (k - depth):  # Too few ones are left: carry.
+                        depth -= 1
+                    elif depth < k - 3:
+                        head[depth + 1] = head[depth]
+                        depth += 1
+                    else:
+                        base = last[k]
+                        for i in range(k - 2):
+                            base -= after[k - i, columns[head[i]]]
+                        _add_pairs(table, base, columns, head[depth] + 1, stop, sums, after)
+
+
+@subroutine()
+def _by_length(indptr: np.ndarray, first: int, stop: int) -> np.ndarray:
+    """Rows by their number of ones, so that the processor can foresee the end of each loop."""
+    lengths, rows = np.empty(stop - first, np.uint64), np.empty(stop - first, np.uint64)
+    begins, ends = indptr[first:stop], indptr[first + 1 : stop + 1]
+    for i in range(len(lengths)):
+        lengths[i] = min(ends[i] - begins[i], LONG_ROW)
+    places = np.zeros(LONG_ROW + 2, np.uint64)  # A counting sort: where each length's next goes.
+    for length in lengths:
+        places[length + np.uint64(1)] += np.uint64(1)
+    for shorter in range(LONG_ROW):
+        places[shorter + 1] += places[shorter]
+    for i, length in enumerate(lengths):
+        rows[places[length]] = first + i
+        places[length] += np.uint64(1)
+    return rows
 
 
 @subroutine(inline="always")

@@ -229,22 +229,21 @@ def _subset_rows(tally: Tally, terms: np.ndarray) -> np.ndarray:
     """The table's row, or -1, for each subset (first axis) of each term of one order."""
     n_terms, k = terms.shape
     if tally.listed is not None:
-        subsets = lists.subsets(terms).reshape(2**k * n_terms, k)
+        subsets = lists.tidy(lists.subsets(terms)).swapaxes(0, 1).reshape(2**k * n_terms, k)
         return lists.find(tally._index, subsets).reshape(2**k, n_terms)
     rows = np.zeros((2**k, n_terms), np.int64)
-    _rank_subsets(terms, lists.subset_masks(k), *tally._index, rows)
+    _rank_subsets(terms, *tally._index, rows)
     return rows
 
 
 @compiled
-def _rank_subsets(
-    terms: np.ndarray, masks: np.ndarray, last: np.ndarray, after: np.ndarray, rows: np.ndarray
-) -> None:
+def _rank_subsets(terms: np.ndarray, last: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
     """The formula of `rank_tables`, from each subset's last column to its first."""
-    for subset in range(len(masks)):
+    k = terms.shape[1]
+    for subset in range(len(rows)):
         size, found = 0, rows[subset]
-        for place in range(terms.shape[1] - 1, -1, -1):
-            if masks[subset, place]:
+        for place in range(k - 1, -1, -1):
+            if subset >> (k - 1 - place) & 1:
                 size += 1
                 for j in range(len(terms)):
                     found[j] -= after[size, np.uint64(terms[j, place])]

@@ -41,7 +41,8 @@ class Level(NamedTuple):
 
     def splits(self, tree: Nodes) -> "Level":
         """Those that are not leaves."""
-        return Level(*(field[tree.left[self.nodes] > 0] for field in self))
+        is_split = tree.left[self.nodes] > 0
+        return Level(*(field[is_split] for field in self))
 
 
 def spectrum_of_trees(model: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +53,8 @@ def spectrum_of_trees(model: Any) -> tuple[np.ndarray, np.ndarray]:
     for tree in trees:
         levels = list(_levels(tree))
         walks.append((tree, levels))
-        n_terms += sum(len(level.splits(tree).nodes) << d for d, level in enumerate(levels))
+        for depth, children in enumerate(levels[1:]):
+            n_terms += len(children.nodes) // 2 * 2**depth
         if n > MAX_TABLE_BITS:
             remedy = "Each level doubles them: limit the trees' max_depth, to 8 or so."
             check_size(n_terms, MAX_PRODUCTS, "terms in these trees", remedy)
@@ -98,11 +100,12 @@ def _multiply_out(tree: Nodes, levels: list[Level]) -> Iterator[tuple[np.ndarray
         mean[nodes] = (left + right) / 2
         masks = lists.subset_masks(depth)
         for part in blocks(len(nodes), BLOCK_TERMS >> depth):
-            terms = np.empty((len(masks), len(nodes[part]), depth + 1), np.int32)
-            terms[:, :, :-1], terms[:, :, -1] = lists.subsets(bits[part]), tree.feature[nodes[part]]
+            terms = np.empty((len(nodes[part]), len(masks), depth + 1), np.int32)
+            terms[:, :, :-1] = lists.subsets(bits[part])
+            terms[:, :, -1] = tree.feature[nodes[part], None]
             signs = 1 - 2 * (sides[part] @ masks.T & 1)
             values = (left - right)[part, None] / 2 ** (depth + 1) * signs
-            yield lists.tidy(terms).swapaxes(0, 1).reshape(-1, depth + 1), values.ravel()
+            yield lists.tidy(terms).reshape(-1, depth + 1), values.ravel()
     yield np.zeros((1, 0), np.int32), mean[:1]
 
 

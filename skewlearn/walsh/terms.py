@@ -107,8 +107,8 @@ def subset_masks(k: int) -> np.ndarray:
 
 
 def subsets(terms: np.ndarray) -> np.ndarray:
-    """Each subset (first axis, in binary order) of each term of one order (second axis)."""
-    return tidy(np.where(subset_masks(terms.shape[1])[:, None], terms, -1))
+    """For each term of one order, each subset in binary order, with gaps for `tidy` to close."""
+    return np.where(subset_masks(terms.shape[1]), terms[:, None], -1)
 
 
 def products(terms: np.ndarray, factor: Any) -> np.ndarray:

@@ -31,7 +31,8 @@ def test_each_term_is_found_and_no_other():
 
 def test_subsets_are_in_binary_order():
     terms = [(1, 4, 6), (0, 2, 3)]
-    for found, mask in zip(lists.subsets(pad(terms, 7)), product((0, 1), repeat=3), strict=True):
+    subsets = lists.tidy(lists.subsets(pad(terms, 7))).swapaxes(0, 1)
+    for found, mask in zip(subsets, product((0, 1), repeat=3), strict=True):
         expected = [tuple(np.compress(mask, term)) for term in terms]
         assert found.tolist() == [[*term, *[-1] * (3 - len(term))] for term in expected]
 
