@@ -16,6 +16,7 @@ from skewlearn._shared.checks import check_unmasked
 
 MAX_SPARSE_CELLS = 2 * 10**8  # 1.6 GB once dense.
 MOSTLY_NUMBERS = 0.8  # With a larger share of numbers among its labels, a column was misread.
+# Such as "1,5", "($1 200)", "<0.01" or "12%".
 _LOOKS_NUMERIC = re.compile(r"\s*[-+(<>]?[$€£]?\s*-?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?\s*[%)$€£]?\s*")
 _STANDS_FOR_MISSING = {"", "?", "-", ".", "na", "n/a", "nan", "null", "none", "missing", "unknown"}
 

@@ -15,7 +15,7 @@ from skewlearn.multiscale.basis import Axis, Basis
 
 MAX_NODES = 256
 LEVELS = 7  # The finest bumps are then two nodes apart. Single nodes take over from there.
-PAIR_LEVELS = 6  # The same for the nodes of a pair.
+PAIR_LEVELS = 6  # About the same, for a pair's fewer nodes.
 MAX_LABELS = 20_000  # Nodes are numbered in 16 bits. Rarer labels share the last node.
 
 # A pair has sqrt(rows) / PAIR_SPACING nodes a side, which leaves each cell more than one row.

@@ -36,9 +36,8 @@ def evaluate(terms: np.ndarray, values: np.ndarray, X: sparse.csr_array) -> np.n
 
 @compiled
 def _add_to_marked(marks: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
-    for word in range(len(sums)):  # Outermost, so that one word's sums stay in the first cache.
-        for j, value in enumerate(values):
-            bits = marks[j, word]
+    for j, value in enumerate(values):
+        for word, bits in enumerate(marks[j]):
             if bits:
                 for row in range(WORD):
                     sums[word, row] += value if (bits >> np.uint64(row)) & np.uint64(1) else 0.0

@@ -72,6 +72,11 @@ def test_every_kind_of_seed_repeats_itself():
         assert one == same != other
 
 
+def test_a_random_state_keeps_giving_the_draws_that_it_gave():
+    seed = np.random.RandomState(1).randint(2**31)
+    assert checks.generator(np.random.RandomState(1)).random() == checks.generator(seed).random()
+
+
 def test_weights_are_checked():
     assert check_weights(None, 2) is None
     assert check_weights(3, 2).tolist() == [3, 3]

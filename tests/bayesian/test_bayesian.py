@@ -163,7 +163,11 @@ def test_the_warning_needs_errors_that_are_large_or_uneven(squares, message):
     assert [message in str(one.message) for one in caught] == ([True] if message else [])
 
 
-def test_too_much_work_is_refused():
-    X, y = random_rows(5000, 2000, 0.02)
-    with pytest.raises(ValueError, match="steps for the terms up to order 2 on 2,000"):
-        BayesianFourierRegressor().fit(X, y)
+@pytest.mark.parametrize(("n_rows", "n_features"), [(20_000, 250), (5000, 800), (500, 2700)])
+def test_the_limit_on_work_lies_where_a_fit_would_take_minutes(n_rows, n_features):
+    def rows(n_features):
+        return datasets.skewed_bits(n_rows, n_features, 0.05, sparse=True, random_state=0)
+
+    estimator._check_work(rows(n_features // 2), 2)
+    with pytest.raises(ValueError, match="steps for the terms up to order 2"):
+        estimator._check_work(rows(n_features * 3 // 2), 2)

@@ -152,9 +152,10 @@ def test_a_bad_column_is_named(column):
         Regressor().fit(frame.assign(price=column), y)
 
 
-def test_rows_beyond_the_sample_are_used(rng, monkeypatch):
+@pytest.mark.parametrize("n_features", [1, 10])
+def test_rows_beyond_the_sample_are_used(n_features, rng, monkeypatch):
     monkeypatch.setattr("skewlearn.multiscale.sample.SAMPLE_ROWS", 1000)
-    x = rng.uniform(-1, 1, (40_000, 10))
+    x = rng.uniform(-1, 1, (40_000, n_features))
     curve = np.sin(4 * x).sum(axis=1)
     noisy = curve + rng.normal(size=len(x))
     few, every = (rmse(Regressor().fit(x[:n], noisy[:n]).predict(x), curve) for n in (1000, None))

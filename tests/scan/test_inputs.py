@@ -7,7 +7,7 @@ from scipy import sparse
 
 import skewlearn as sl
 from skewlearn.scan.rows import prepare_rows
-from skewlearn.walsh.bits import check_bits, to_csr
+from skewlearn.walsh.bits import _is_canonical, check_bits, to_csr
 from tests.oracles import assert_same, random_rows
 
 X, y = random_rows(120, 4, 0.3)
@@ -160,6 +160,16 @@ def test_repeated_and_stray_columns_in_a_sparse_row_are_not_trusted():
     for stray in (-1, 2):
         with pytest.raises(ValueError, match="indices"):
             check_bits(sparse.csr_array(([1, 1], [0, stray], [0, 1, 2]), shape=(2, 2)))
+
+
+def test_sparse_rows_are_trusted_just_when_their_columns_rise(rng):
+    verdicts = []
+    for _ in range(300):
+        rows = [rng.integers(4, size=rng.integers(3), dtype=np.int32) for _ in range(3)]
+        starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+        verdicts.append(all((np.diff(row) > 0).all() for row in rows))
+        assert _is_canonical(starts, np.concatenate(rows), 4) == verdicts[-1]
+    assert 0 < sum(verdicts) < 300
 
 
 def test_prepared_rows_are_merged_flipped_and_centred():

@@ -71,6 +71,13 @@ def test_tallies_in_very_different_ranges_add(far):
         1 + total
 
 
+@pytest.mark.parametrize("y", [[1.6e308, 1.7e308], [-1.7e308, -1.6e308], [1e-300, 3e-300]])
+def test_the_sums_are_scaled_by_the_spread_of_y_not_its_size(y):
+    tally = Tally.scan([[0], [1]], y)
+    assert 1 <= (y[1] - y[0]) / tally.scale < 2
+    assert_allclose(tally.cells((0,)).mean, y)
+
+
 def test_rows_that_are_lost_in_rounding_are_refused():
     assert Tally.scan([[1], [0]], [1, 2], sample_weight=[1, 1e-9]).cells((0,)).mean[0] > 1.99
     with pytest.raises(ValueError, match="orders of magnitude"):

@@ -37,6 +37,15 @@ def test_subsets_are_in_binary_order():
         assert found.tolist() == [[*term, *[-1] * (3 - len(term))] for term in expected]
 
 
+def test_the_limit_on_subsets_counts_those_of_all_the_terms(monkeypatch):
+    terms = pad([(0, 1), (2, 3), (4, 5)], 6)
+    monkeypatch.setattr(lists, "MAX_TERMS", 12)
+    assert len(lists.substitute(terms, np.ones(3), 1, 1)[0]) == 10
+    monkeypatch.setattr(lists, "MAX_TERMS", 9)
+    with pytest.raises(ValueError, match="Too many subsets"):
+        lists.substitute(terms, np.ones(3), 1, 1)
+
+
 def test_a_list_reads_as_tuples():
     terms = Terms(lists.all_terms(3, 2))
     assert (terms[4], terms[-1], terms[:2]) == ((0, 1), (1, 2), [(), (0,)])

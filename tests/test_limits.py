@@ -1,0 +1,46 @@
+"""The limits that "Use it on your data" states, from both sides."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import skewlearn as sl
+from skewlearn._shared import columns
+from skewlearn.bayesian import estimator as bayesian
+from skewlearn.lasso import estimator as lasso
+from skewlearn.lasso import path
+from skewlearn.multiscale import estimators as multiscale
+from skewlearn.walsh import from_trees, terms
+
+
+@pytest.mark.parametrize(("n_features", "order"), [(7700, 2), (560, 3)])
+def test_terms_are_listed_up_to_thirty_million(n_features, order):
+    assert terms.check_order(n_features, order) == order
+    with pytest.raises(ValueError, match="limit is 30,000,000"):
+        terms.check_order(n_features * 102 // 100, order)
+
+
+def test_the_sparse_fit_takes_its_largest_options():
+    model = sl.SparseFourierRegressor(max_terms=500, max_order=12)
+    assert list(model.fit(np.eye(14)[:, :13], np.ones(14)).spectrum_) == [()]
+
+
+def test_tables_are_refused_one_bit_past_their_limits():
+    with pytest.raises(ValueError, match=f"limit is {2**22:,}"):
+        sl.Spectrum.from_table(np.broadcast_to(0.0, 2**23))
+    with pytest.raises(ValueError, match=f"limit is {2**28:,}"):
+        sl.Spectrum({}, 29).to_table()
+
+
+def test_sparse_input_to_a_booster_is_made_dense_up_to_its_limit(monkeypatch):
+    monkeypatch.setattr(columns, "MAX_SPARSE_CELLS", 12)
+    assert columns.as_table(sparse.csr_array((4, 3))).shape == (4, 3)
+    with pytest.raises(ValueError, match="too large"):
+        columns.as_table(sparse.csr_array((13, 1)))
+
+
+def test_the_limits_that_are_too_costly_to_reach_are_as_stated():
+    assert (lasso.MAX_VISITS, path.MAX_WORKING) == (10**11, 50_000)
+    assert (bayesian.MAX_ROWS, bayesian.TUNING_ROWS) == (20_000, 1500)
+    assert (from_trees.MAX_PRODUCTS, from_trees.MAX_TABLE_BITS) == (20_000_000, 20)
+    assert (columns.MAX_SPARSE_CELLS, multiscale.MAX_CLASSES) == (200_000_000, 200)
