@@ -50,6 +50,11 @@ def test_maps_and_orders_hold_the_coefficients():
     assert_allclose([bar.get_height() for bar in plot.orders(f).patches], [0.2, 0.8])
 
 
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_maps_colours_span_its_values_in_any_unit(unit):
+    assert plot.pairs(f * unit).collections[0].get_clim() == (-2 * unit, 2 * unit)
+
+
 @pytest.mark.parametrize("draw", [plot.spectrum, plot.pairs, plot.orders])
 def test_a_constant_can_be_drawn(draw):
     assert "<svg" in drawn(draw(sl.Spectrum({(): 1}, 2)))

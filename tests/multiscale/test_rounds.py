@@ -120,6 +120,14 @@ def test_the_rounds_equal_the_algorithm_in_plain_numpy(make_loss, rng):
     assert_allclose(booster.F, F, atol=1e-3)
 
 
+@pytest.mark.parametrize("share", [1, 0.25])
+def test_the_noise_is_the_sd_of_the_residual_and_falls_as_more_rows_stand_behind_it(share, rng):
+    rows = sample.make_rows([np.zeros(500, np.uint16)], rng.normal(size=500), None)
+    booster, _, _ = start(rows, SquaredError, [])
+    _, noise = booster._round(np.inf, share)
+    assert noise == pytest.approx(np.sqrt(share) * booster.z.std(), rel=1e-4)
+
+
 def test_a_run_ends_at_its_lowest_error_with_tables_that_match(rng):
     booster, held, _ = start(weighted_rows(200, rng), SquaredError, [(0,), (1,), (2,)])
     booster.run(400)

@@ -148,8 +148,8 @@ def test_binarize_reads_values_above_the_cut_as_1(form, cut):
 def test_a_refusal_names_the_row(form, value, binarize, monkeypatch):
     monkeypatch.setattr("skewlearn.walsh.bits.BLOCK_CELLS", 8)
     values = X.astype(float)
-    values[50] = [0, 0, value, 1]
-    with pytest.raises(ValueError, match="Column 2 .* in row 50,"):
+    values[51] = [0, 0, value, 1]  # In a later block, and not its first row.
+    with pytest.raises(ValueError, match="Column 2 .* in row 51,"):
         check_bits(form(values), binarize)
 
 

@@ -35,3 +35,8 @@ def test_transform_does_not_wrap_or_touch_its_input():
 def test_bad_tables_are_refused(table, message):
     with pytest.raises(ValueError, match=message):
         walsh_transform(table)
+
+
+def test_a_masked_table_is_refused():
+    with pytest.raises(ValueError, match="masked"):
+        walsh_transform(np.ma.masked_equal([1, 2], 2))
