@@ -1,5 +1,7 @@
 """Bits as people hold them, for every Fourier estimator."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,3 +183,14 @@ def test_prepared_rows_are_merged_flipped_and_centred():
     assert (rows.mean + rows.scale * rows.z).tolist() == rows.y.tolist() == [1, 5, 9]
     as_given = prepare_rows(bits, target, None, merge=False, flip=False)
     assert (bits != as_given.X).nnz == 0 and not as_given.flipped.any()
+
+
+def test_a_frame_of_mixed_types_is_never_held_as_python_objects():
+    bits = random_rows(50_000, 20, 0.3)[0]
+    frame = pd.DataFrame(bits, dtype=float).astype({0: bool})
+    tracemalloc.start()
+    found = check_bits(frame)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_array_equal(found, bits)
+    assert peak < 8 * bits.size  # Pointers to objects would take this much on their own.

@@ -89,3 +89,9 @@ def test_too_many_cells_are_refused():
         Tally.scan(np.zeros((1, 20)), [1], max_order=20)
     with pytest.raises(ValueError, match="Too many bits in one term: 21"):
         Tally.scan(np.zeros((1, 21)), [1], terms=[range(21)])
+
+
+def test_tallies_can_be_looked_up_in_lists_and_dicts():
+    first, second = (Tally.scan([[0, 1], [1, 1]], y) for y in ([1, 2], [3, 5]))
+    assert [first, second].index(second) == 1
+    assert {first: "north", second: "south"}[second] == "south"
