@@ -147,7 +147,7 @@ def cluster(quick: bool) -> Comparison:
     X = da.concatenate([da.from_delayed(one[0], (size, 100), np.int8) for one in made])
     y = da.concatenate([da.from_delayed(one[1], (size,), float) for one in made])
     with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as pool:
         seconds, model = timed(distributed.fit, DSSRegressor(), X, y)
         peak = max(pool.run(own_peak_gigabytes).values())

@@ -25,8 +25,13 @@ MEMORY_LIMIT = 800e6
 
 @pytest.fixture(scope="module")
 def client():
-    # With no address the scheduler still takes port 8787, and warns if it is in use. 0 is any port.
-    options = {"host": "127.0.0.1", "dashboard_address": ":0", "memory_limit": MEMORY_LIMIT}
+    # The dashboard cannot be switched off, and warns if its usual port is in use. Port 0 is any
+    # free one. Without a host of its own, it would listen on every interface.
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "memory_limit": MEMORY_LIMIT,
+    }
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
