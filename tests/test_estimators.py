@@ -83,6 +83,7 @@ def test_progress_shows_only_when_asked(model, capsys):
     model.fit(X, y)
     assert capsys.readouterr().err == ""
     model.set_params(verbose=True).fit(X, y)
+    # Each redraw reads "label: 40%|...| 2/5 [" or, where the total is unknown, "label: 2 rounds [".
     counts = re.findall(r"(\w[\w ]*):[^\r]*?(\d+)(?:/\d+| \w+) \[", capsys.readouterr().err)
     last_counts = dict(counts)
     assert last_counts and all(int(count) > 0 for count in last_counts.values()), last_counts
@@ -92,8 +93,9 @@ def test_masked_values_are_refused(model):
     masked = np.ma.masked_equal(X, 1)
     with pytest.raises(ValueError, match="X has masked entries"):
         model.fit(masked, y)
+    model.fit(X, y)
     with pytest.raises(ValueError, match="X has masked entries"):
-        model.fit(X, y).predict(masked)
+        model.predict(masked)
 
 
 def test_the_hash_seed_does_not_matter():

@@ -30,13 +30,14 @@ def test_transform_does_not_wrap_or_touch_its_input():
 
 @pytest.mark.parametrize(
     ("table", "message"),
-    [([1, 2, 3], "power of two"), ([], "power of two"), ([[1, 2]], "flat"), ([1.0, np.nan], "NaN")],
+    [
+        ([1, 2, 3], "power of two"),
+        ([], "power of two"),
+        ([[1, 2]], "flat"),
+        ([1.0, np.nan], "NaN"),
+        (np.ma.masked_equal([1, 2], 2), "masked"),
+    ],
 )
 def test_bad_tables_are_refused(table, message):
     with pytest.raises(ValueError, match=message):
         walsh_transform(table)
-
-
-def test_a_masked_table_is_refused():
-    with pytest.raises(ValueError, match="masked"):
-        walsh_transform(np.ma.masked_equal([1, 2], 2))
