@@ -39,7 +39,21 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         The booster must have `loss="squared_error"`.
     X : Dask array or DataFrame
     y, sample_weight : Dask array or Series, or values in memory
-        One value for each row of X, by position.
+        One value for each row of X, by position. Columns of the frame that X comes from are right
+        after any merge, sort or filter.
+
+    Raises
+    ------
+    ValueError
+        If Dask promises no common order. After a shuffle, a sort (`from_pandas` makes one) or a
+        groupby, values from elsewhere need the same unique index as X, in the same order. Arrays
+        taken one by one from a shuffled frame are refused, unless that frame was persisted first.
+        So are values whose index shows other rows than those of X.
+
+    Notes
+    -----
+    `persist` and `values` hide earlier steps from these checks. Persist the whole frame, not X and
+    y apart, and prefer a frame to its `values`.
 
     Examples
     --------
@@ -114,70 +128,29 @@ class _DaskChunks(Chunks):
 
 def _with_targets(X: Any, y: Any, weights: Any, binarize: float | None = None) -> _DaskChunks:
     """Each chunk of whole rows as (X, y, weights)."""
-    from dask import compute, delayed
+    from skewlearn._partitions.pairing import pair_with_array, pair_with_frame
 
     given = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
-    is_frame = hasattr(X, "columns")
-    tables, pieces = _split_frame(X, given) if is_frame else _split_array(X, given, binarize)
-    if apart := [name for name in given if name not in pieces]:
-        lengths = None if is_frame else X.chunks[0]
-        if lengths is None or np.isnan(sum(lengths)):
-            lengths = compute(*(delayed(np.shape)(table)[0] for table in tables))
-        pieces |= {name: _cut(given[name], lengths, name) for name in apart}
+    if hasattr(X, "columns"):
+        tables, pieces = pair_with_frame(X, given)
+    else:
+        tables = _whole_rows(X, binarize)
+        pieces = pair_with_array(X, tables, given)
     ws = pieces.get("sample_weight", [None] * len(tables))
     return _DaskChunks(list(zip(tables, pieces["y"], ws, strict=True)))
 
 
-def _split_frame(X: Any, given: dict[str, Any]) -> tuple[list[Any], dict[str, list[Any]]]:
-    """The partitions of X, and of those given values that are cut in the same places."""
-    from dask.dataframe.dask_expr._expr import are_co_aligned
-
-    riders = {
-        f"__{name}": values
-        for name, values in given.items()
-        if hasattr(values, "expr") and values.ndim == 1 and are_co_aligned(X.expr, values.expr)
-    }
-    # A full optimisation would merge the partitions of X and of y in different ways.
-    parts = (X.assign(**riders) if riders else X).simplify().to_delayed(optimize_graph=False)
-    tables = [part.drop(columns=list(riders)) for part in parts]
-    return tables, {name[2:]: [part[name] for part in parts] for name in riders}
-
-
-def _split_array(
-    X: Any, given: dict[str, Any], binarize: float | None
-) -> tuple[list[Any], dict[str, list[Any]]]:
-    """The same for an array, whose chunks of columns are packed and joined."""
+def _whole_rows(X: Any, binarize: float | None) -> list[Any]:
+    """An array's delayed chunks of rows. Chunks of columns are packed and joined."""
     from dask import delayed
 
     grid = X.to_delayed(optimize_graph=False)  # Fusing would make y compute X a second time.
-    starts, tables = np.cumsum([0, *X.chunks[1]]).tolist(), list(grid[:, 0])
-    if grid.shape[1] > 1:
-        pack, join = delayed(_pack), delayed(_join)
-        tables = [
-            join([pack(*part, binarize) for part in zip(row, starts, strict=False)]) for row in grid
-        ]
-    return tables, {
-        name: list(values.to_delayed(optimize_graph=False))
-        for name, values in given.items()
-        if getattr(values, "chunks", None) == X.chunks[:1]
-    }
-
-
-def _cut(values: Any, lengths: tuple[int, ...], name: str) -> list[Any]:
-    """One value a row, in delayed pieces of these lengths."""
-    import dask.array as da
-
-    if not hasattr(values, "to_delayed"):
-        values = da.from_array(checks.check_target(values, sum(lengths), name))
-    elif hasattr(values, "to_dask_array"):
-        values = values.astype(float).to_dask_array()
-    if np.isnan(values.shape[0]):
-        values = values.copy().compute_chunk_sizes()
-    if values.shape not in ((sum(lengths),), (sum(lengths), 1)):
-        raise ValueError(
-            f"X has {sum(lengths)} rows but {name} has shape {values.shape}. Give one value a row."
-        )
-    return list(values.rechunk({0: lengths}).to_delayed(optimize_graph=False).flat)
+    if grid.shape[1] == 1:
+        return list(grid[:, 0])
+    starts, pack, join = np.cumsum([0, *X.chunks[1]]).tolist(), delayed(_pack), delayed(_join)
+    return [
+        join([pack(*part, binarize) for part in zip(row, starts, strict=False)]) for row in grid
+    ]
 
 
 def _pack(block: Any, start: int, binarize: float | None) -> tuple[np.ndarray, int]:

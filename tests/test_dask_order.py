@@ -1,0 +1,308 @@
+"""Each row must meet its own y and weight on Dask, or the fit must be refused with the cause."""
+
+import warnings
+from types import SimpleNamespace
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from dask.distributed import Client, LocalCluster
+from sklearn.exceptions import DataConversionWarning
+
+import skewlearn as sl
+from skewlearn import distributed
+
+N_ROWS, A = 600, ["a"]
+
+
+def make_table():
+    """y is a function of the bit `a`, so one row with another's y shows in the coefficient.
+
+    The rows of weight 0 have a wild y, so a weight in the wrong place shows too.
+    """
+    rng = np.random.default_rng(0)
+    a, rows = rng.integers(0, 2, N_ROWS), np.arange(N_ROWS)
+    w = (rng.random(N_ROWS) < 0.8) * 1.0
+    keys = {"id": rng.permutation(N_ROWS), "group": rng.integers(0, 20, N_ROWS) * 2 + a}
+    columns = {"a": a, "y": 1.0 - 2 * a, "w": w, "time": rows * 10, "odd": rows % 2}
+    return pd.DataFrame(columns | keys).assign(wild=lambda table: table.y + 100 * (1 - w))
+
+
+TABLE = make_table()
+MIXED = TABLE.sample(frac=1, random_state=0)
+EXTRA = pd.DataFrame({"id": np.arange(N_ROWS), "extra": 1.0})
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["threads", "cluster"])
+def frames(request):
+    """Dask frames of the table, under each scheduler, which has its own kind of shuffle."""
+    if request.param == "threads":
+        scheduler = dask.config.set(scheduler="threads", num_workers=4)
+    else:
+        scheduler = Client(request.getfixturevalue("cluster"))
+    with scheduler:
+        plain = dd.from_pandas(TABLE, 6)
+        yield SimpleNamespace(
+            plain=plain,
+            merged=plain.merge(dd.from_pandas(EXTRA, 5), on="id"),
+            sorted=dd.from_pandas(MIXED, 6),
+            unsorted=dd.from_pandas(MIXED, 6, sort=False),
+        )
+
+
+def assert_right(X, y, sample_weight=None):
+    found = distributed.fit(sl.DSSRegressor(), X, y, sample_weight).spectrum_
+    assert found[(0,)] == pytest.approx(1, abs=1e-9)
+
+
+def assert_refused(cause, X, y, sample_weight=None):
+    with pytest.raises(ValueError, match=f"{cause}.*columns of one Dask DataFrame"):
+        distributed.fit(sl.DSSRegressor(), X, y, sample_weight)
+
+
+def each(name, cases):
+    return pytest.mark.parametrize(name, cases.values(), ids=cases.keys())
+
+
+SHUFFLES = {
+    "merge": lambda d: d.merge(dd.from_pandas(EXTRA, 5), on="id"),
+    "merge by tasks": lambda d: d.merge(dd.from_pandas(EXTRA, 5), on="id", shuffle_method="tasks"),
+    "broadcast merge": lambda d: d.merge(dd.from_pandas(EXTRA, 2), on="id", broadcast=True),
+    "shuffle": lambda d: d.shuffle("group"),
+    "set_index": lambda d: d.set_index("group"),
+    "sort_values": lambda d: d.sort_values("group"),
+    "drop_duplicates": lambda d: d.drop_duplicates(),
+    "groupby": lambda d: d.groupby("id").mean(split_out=3),
+}
+
+
+@each("move", SHUFFLES)
+def test_columns_of_one_shuffled_frame_are_right_and_values_from_elsewhere_refused(move, frames):
+    moved = move(frames.plain)
+    assert_right(moved[A], moved.wild, moved.w)
+    for y in (TABLE.y, TABLE.y.to_numpy(), da.from_array(TABLE.y.to_numpy()), frames.plain.y):
+        assert_refused("shuffles the rows of X", moved[A], y)
+    if move is not SHUFFLES["drop_duplicates"]:  # Its arrays share one shuffle.
+        assert_refused("shuffles the rows of X", moved[A].values, moved.y.values)
+    assert_refused("shuffles the rows of y", frames.plain[A], moved.y)
+
+
+def pair(frame):
+    return frame[A], frame.y
+
+
+def arrays(frame):
+    return frame[A].values, frame.y.values
+
+
+def columns_of(array):
+    return array[:, :1], array[:, 1]
+
+
+def one_partition():
+    return dd.from_pandas(TABLE, 1)
+
+
+RIGHT = {
+    "a filter after a merge": lambda f: pair(f.merged[f.merged.time > 500]),
+    "one filter on each after a merge": lambda f: (
+        f.merged[A][f.merged.time > 500],
+        f.merged.y[f.merged.time > 500],
+    ),
+    "functions after a merge": lambda f: (
+        f.merged[A].map_partitions(abs).fillna(f.merged.a.max()).reset_index(drop=True),
+        f.merged.y * f.merged.extra,
+    ),
+    "arrays of a persisted merge": lambda f: arrays(f.merged.persist()),
+    "arrays of a persisted shuffle": lambda f: arrays(f.plain.shuffle("group").persist()),
+    "one array of a merge": lambda f: columns_of(f.merged[["a", "y"]].values),
+    "a lookup in memory": lambda f: (
+        f.plain.merge(EXTRA[::-1], on="id", how="left")[A],
+        TABLE.y.to_numpy(),
+    ),
+    "a join on the index": lambda f: (
+        f.plain.join(dd.from_pandas(EXTRA[["extra"]], 4))[A],
+        TABLE.y.to_numpy(),
+    ),
+    "set_index on a sorted column": lambda f: (f.plain.set_index("time")[A], TABLE.y.to_numpy()),
+    "set_index, and y sorted too": lambda f: (
+        f.plain.set_index("id")[A],
+        TABLE.set_index("id").sort_index().y,
+    ),
+    "sort_values, and y sorted too": lambda f: (
+        f.plain.sort_values("id")[A],
+        TABLE.sort_values("id").y,
+    ),
+    "two groupbys": lambda f: (
+        f.plain.groupby("group")[A].max(),
+        f.plain.groupby("group").y.mean(),
+    ),
+    "from_pandas": lambda f: pair(f.sorted),
+    "from_pandas, and y sorted too": lambda f: (f.sorted[A], MIXED.y.sort_index()),
+    "from_pandas twice": lambda f: (f.sorted[A], dd.from_pandas(MIXED.y, 4)),
+    "from_pandas as arrays": lambda f: arrays(f.sorted),
+    "from_pandas, X as an array": lambda f: (f.sorted[A].values, f.sorted.y),
+    "from_pandas, y as an array": lambda f: (f.sorted[A], f.sorted.y.values),
+    "sort=False": lambda f: (f.unsorted[A], MIXED.y),
+    "sort=False as an array": lambda f: (f.unsorted[A].values, MIXED.y),
+    "reset_index": lambda f: (f.plain[A].reset_index(drop=True), f.plain.y),
+    "reset_index of y": lambda f: (f.unsorted[A], f.unsorted.y.reset_index(drop=True)),
+    "reset_index, y in memory": lambda f: (f.unsorted[A].reset_index(drop=True), MIXED.y),
+    "reset_index after a filter": lambda f: (
+        f.plain.query("odd == 1")[A].reset_index(drop=True),
+        f.plain.y[f.plain.odd == 1],
+    ),
+    "a new index": lambda f: (f.plain.set_index("id", sort=False)[A], f.plain.y),
+    "unrelated labels": lambda f: (f.plain[A], TABLE.y.set_axis(TABLE.time)),
+    "a filter that drops nothing": lambda f: (f.plain[A].dropna(), f.plain.y),
+    "a filter, and y renumbered": lambda f: (
+        f.plain.query("odd == 1")[A],
+        TABLE.query("odd == 1").y.reset_index(drop=True),
+    ),
+    "concat": lambda f: (dd.concat([f.plain, f.plain])[A], pd.concat([TABLE.y, TABLE.y])),
+    "an array beside a Series": lambda f: (da.from_array(MIXED[A].to_numpy(), 70), MIXED.y),
+}
+
+
+@each("inputs", RIGHT)
+def test_rows_that_are_known_to_match_are_fitted(inputs, frames):
+    assert_right(*inputs(frames))
+
+
+def halves(frame):
+    return frame[frame.odd == 0][A], frame[frame.odd == 1].y
+
+
+SORTED = "from_pandas changes the order of the rows of"
+REFUSED = {
+    "from_pandas": lambda f: (SORTED, f.sorted[A], MIXED.y),
+    "from_pandas, y an array": lambda f: (SORTED, f.sorted[A], MIXED.y.to_numpy()),
+    "from_pandas, y renumbered": lambda f: (SORTED, f.sorted[A], MIXED.y.reset_index(drop=True)),
+    "from_pandas, X renumbered": lambda f: (SORTED, f.sorted[A].reset_index(drop=True), MIXED.y),
+    "from_pandas, X an array": lambda f: (SORTED, f.sorted[A].values, MIXED.y),
+    "from_pandas of y": lambda f: (f"{SORTED} y", da.from_array(MIXED[A].to_numpy()), f.sorted.y),
+    "from_pandas, weights": lambda f: (f"{SORTED} X.*sample_weight", *pair(f.sorted), MIXED.w),
+    "from_pandas, persisted": lambda f: ("different orders", f.sorted.persist()[A], MIXED.y),
+    "weights beside a merge": lambda f: ("shuffles.*sample_weight", *pair(f.merged), TABLE.w),
+    "y computed from a merge": lambda f: ("shuffles", f.merged[A], f.merged.y.compute()),
+    "y an array of a merge": lambda f: ("shuffles", f.merged[A], f.merged.y.values),
+    "X an array of a merge": lambda f: ("shuffles", f.merged[A].to_dask_array(True), f.merged.y),
+    "a merge, through arrays and back": lambda f: (
+        "shuffles",
+        *map(dd.from_dask_array, arrays(f.merged)),
+    ),
+    "ties in two sorts": lambda f: (
+        "shuffles",
+        f.plain[["a", "odd"]].set_index("odd"),
+        f.plain[["y", "odd"]].set_index("odd").y,
+    ),
+    "an index that only looks like y's": lambda f: (
+        "shuffles",
+        f.plain.set_index("id")[A],
+        TABLE.y,
+    ),
+    "set_index in one partition": lambda f: (
+        "set_index",
+        one_partition().set_index("id")[A],
+        TABLE.y.to_numpy(),
+    ),
+    "sort_values in one partition": lambda f: (
+        "sort_values",
+        one_partition().sort_values("id")[A],
+        one_partition().y,
+    ),
+    "an outer merge in one partition": lambda f: (
+        "merge",
+        one_partition().merge(EXTRA, on="id", how="outer")[A],
+        TABLE.y,
+    ),
+    "a groupby in pandas": lambda f: (
+        "groupby",
+        f.plain.groupby("group", sort=False)[A].max(),
+        TABLE.groupby("group").y.mean(),
+    ),
+    "a sample": lambda f: ("another order", f.plain.sample(frac=1)[A], f.plain.y),
+    "a filter on X": lambda f: ("filtered", f.plain[f.plain.odd == 1][A], f.plain.y),
+    "a filter on y": lambda f: ("filtered", f.plain[A], f.plain.y[f.plain.odd == 1]),
+    "a filter on an array": lambda f: (
+        "filtered",
+        f.plain.query("odd == 1")[A].values,
+        f.plain.y.values,
+    ),
+    "two filters": lambda f: ("different rows", *halves(f.plain)),
+    "two filters, renumbered": lambda f: (
+        "different rows",
+        *(half.reset_index(drop=True) for half in halves(f.plain)),
+    ),
+    "two filters, y in memory": lambda f: ("different rows", halves(f.plain)[0], halves(TABLE)[1]),
+    "two filters, y cut elsewhere": lambda f: (
+        "different rows",
+        halves(f.plain)[0],
+        halves(f.plain)[1].repartition(npartitions=2),
+    ),
+    "two slices": lambda f: ("different rows", f.plain.loc[:299][A], f.plain.loc[300:].y),
+}
+
+
+@each("inputs", REFUSED)
+def test_rows_that_may_not_match_are_refused(inputs, frames):
+    if inputs is REFUSED["a merge, through arrays and back"]:
+        pytest.xfail("The shuffle is not seen.")
+    assert_refused(*inputs(frames))
+
+
+def test_the_booster_pairs_its_rows_on_every_pass(frames):
+    merged, model = frames.merged, sl.MultiscaleBoostRegressor()
+    distributed.fit(model, merged[A], merged.wild, merged.w)
+    assert model.score(TABLE[A], TABLE.y) > 0.99
+    with pytest.raises(ValueError, match="persist"):
+        distributed.fit(model, *arrays(merged))
+
+
+def test_y_may_be_a_frame_of_one_column(frames):
+    with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
+        assert_right(frames.merged[A], frames.merged[["y"]])
+
+
+def test_an_index_that_was_reset_in_pandas_warns_as_it_does_in_memory():
+    with pytest.warns(UserWarning, match="same index in different orders"):
+        assert_right(dd.from_pandas(MIXED[A].reset_index(drop=True), 6), MIXED.y)
+
+
+def test_files_that_each_number_their_own_rows_may_be_filtered(tmp_path):
+    dd.from_pandas(TABLE, 6).to_csv(tmp_path / "*.csv", index=False)
+    kept = dd.read_csv(tmp_path / "*.csv").query("id > 100")
+    assert_right(kept[A], TABLE.query("id > 100").y)
+
+
+def test_files_keep_the_order_in_which_from_pandas_left_them(tmp_path):
+    dd.from_pandas(MIXED, 6).to_parquet(tmp_path)
+    table = dd.read_parquet(tmp_path)
+    assert_right(table[A], TABLE.y)
+    assert_refused("different orders", table[A], MIXED.y)
+    assert_refused("different rows", *halves(table))
+
+
+@pytest.mark.parametrize(
+    "move", [pytest.param(lambda d: d, marks=pytest.mark.xfail), SHUFFLES["merge"]]
+)
+def test_one_frame_is_read_once_and_only_in_the_columns_used(move):
+    reads = []
+
+    def read(start, columns=None):
+        reads.append(set(columns or TABLE))
+        return TABLE.iloc[start : start + 100][columns or list(TABLE)]
+
+    assert_right(*pair(move(dd.from_map(read, range(0, N_ROWS, 100), meta=TABLE[:0]))))
+    assert len(reads) == 6
+    assert set.union(*reads) <= {"a", "y", "id"}
