@@ -45,15 +45,12 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     Raises
     ------
     ValueError
-        If Dask promises no common order. After a shuffle, a sort (`from_pandas` makes one) or a
-        groupby, values from elsewhere need the same unique index as X, in the same order. Arrays
-        taken one by one from a shuffled frame are refused, unless that frame was persisted first.
-        So are values whose index shows other rows than those of X.
+        If X and the values may be in different orders: Dask merges, shuffles, sorts or samples
+        them apart, `from_pandas` sorts only one, or their indexes show different rows.
 
     Notes
     -----
-    `persist` and `values` hide earlier steps from these checks. Persist the whole frame, not X and
-    y apart, and prefer a frame to its `values`.
+    `persist` hides the steps before it. So persist the whole frame, and then take X and y from it.
 
     Examples
     --------
@@ -128,14 +125,10 @@ class _DaskChunks(Chunks):
 
 def _with_targets(X: Any, y: Any, weights: Any, binarize: float | None = None) -> _DaskChunks:
     """Each chunk of whole rows as (X, y, weights)."""
-    from skewlearn._partitions.pairing import pair_with_array, pair_with_frame
+    from skewlearn._partitions.pairing import pair
 
     given = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
-    if hasattr(X, "columns"):
-        tables, pieces = pair_with_frame(X, given)
-    else:
-        tables = _whole_rows(X, binarize)
-        pieces = pair_with_array(X, tables, given)
+    tables, pieces = pair(X, given, None if hasattr(X, "columns") else _whole_rows(X, binarize))
     ws = pieces.get("sample_weight", [None] * len(tables))
     return _DaskChunks(list(zip(tables, pieces["y"], ws, strict=True)))
 

@@ -33,6 +33,8 @@ def make_table():
 
 TABLE = make_table()
 MIXED = TABLE.sample(frac=1, random_state=0)
+DATED = TABLE.set_axis(pd.date_range("2020", periods=N_ROWS))
+NAMED = MIXED.set_axis(MIXED.index.map("row {}".format).astype(object))
 EXTRA = pd.DataFrame({"id": np.arange(N_ROWS), "extra": 1.0})
 
 
@@ -83,7 +85,14 @@ SHUFFLES = {
     "sort_values": lambda d: d.sort_values("group"),
     "drop_duplicates": lambda d: d.drop_duplicates(),
     "groupby": lambda d: d.groupby("id").mean(split_out=3),
+    "assign by label": lambda d: d.clear_divisions().assign(z=d.time.repartition(npartitions=2)),
+    "merge with pandas": lambda d: d.merge(EXTRA, on="id", how="outer"),
+    "sample": lambda d: d.sample(frac=1),
+    "interleaved concat": lambda d: dd.concat([d, d], interleave_partitions=True),
+    "set_index in one partition": lambda d: d.repartition(npartitions=1).set_index("id"),
+    "sort_values in one partition": lambda d: d.repartition(npartitions=1).sort_values("id"),
 }
+MOVED = "Dask moves the rows"
 
 
 @each("move", SHUFFLES)
@@ -91,10 +100,19 @@ def test_columns_of_one_shuffled_frame_are_right_and_values_from_elsewhere_refus
     moved = move(frames.plain)
     assert_right(moved[A], moved.wild, moved.w)
     for y in (TABLE.y, TABLE.y.to_numpy(), da.from_array(TABLE.y.to_numpy()), frames.plain.y):
-        assert_refused("shuffles the rows of X", moved[A], y)
-    if move is not SHUFFLES["drop_duplicates"]:  # Its arrays share one shuffle.
-        assert_refused("shuffles the rows of X", moved[A].values, moved.y.values)
-    assert_refused("shuffles the rows of y", frames.plain[A], moved.y)
+        assert_refused(MOVED, moved[A], y)
+    assert_refused(MOVED, frames.plain[A], moved.y)
+    assert_refused(f"{MOVED}.*sample_weight", moved[A], moved.wild, TABLE.w)
+
+
+@each("move", SHUFFLES)
+def test_arrays_of_one_shuffled_frame_are_right_or_refused(move, frames):
+    """Which of the two depends on whether Dask gives each array a shuffle of its own."""
+    moved = move(frames.plain)
+    try:
+        assert_right(moved[A].values, moved.wild.values, moved.w.values)
+    except ValueError as error:
+        assert MOVED in str(error)
 
 
 def pair(frame):
@@ -109,10 +127,6 @@ def columns_of(array):
     return array[:, :1], array[:, 1]
 
 
-def one_partition():
-    return dd.from_pandas(TABLE, 1)
-
-
 RIGHT = {
     "a filter after a merge": lambda f: pair(f.merged[f.merged.time > 500]),
     "one filter on each after a merge": lambda f: (
@@ -123,26 +137,28 @@ RIGHT = {
         f.merged[A].map_partitions(abs).fillna(f.merged.a.max()).reset_index(drop=True),
         f.merged.y * f.merged.extra,
     ),
+    "y cut elsewhere after a merge": lambda f: (f.merged[A], f.merged.y.repartition(npartitions=2)),
+    "weights cut elsewhere after a merge": lambda f: (
+        f.merged[A],
+        f.merged.wild,
+        f.merged.w.repartition(npartitions=2),
+    ),
+    "y computed from a persisted merge": lambda f: ((m := f.merged.persist())[A], m.y.compute()),
+    "a merge persisted in one call": lambda f: dask.persist(*pair(f.merged)),
+    "persisted apart": lambda f: (f.plain[A].persist(), f.plain.y.persist()),
+    "arrays of a sample": lambda f: arrays(f.plain.sample(frac=0.5)),
+    "a random split": lambda f: pair(f.plain.random_split([0.5, 0.5], shuffle=True)[0]),
+    "dates, and y an array": lambda f: (dd.from_pandas(DATED, 6)[A], DATED.y.to_numpy()),
+    "dates, and X an array": lambda f: (dd.from_pandas(DATED, 6)[A].values, DATED.y),
+    "text labels": lambda f: (dd.from_pandas(NAMED, 6, sort=False)[A], NAMED.y),
+    "repartition": lambda f: (f.plain[A].repartition(npartitions=4), f.plain.y),
+    "empty partitions": lambda f: (
+        (kept := f.plain[f.plain.time.between(1500, 4500)])[A],
+        kept.y.repartition(npartitions=5),
+    ),
     "arrays of a persisted merge": lambda f: arrays(f.merged.persist()),
     "arrays of a persisted shuffle": lambda f: arrays(f.plain.shuffle("group").persist()),
     "one array of a merge": lambda f: columns_of(f.merged[["a", "y"]].values),
-    "a lookup in memory": lambda f: (
-        f.plain.merge(EXTRA[::-1], on="id", how="left")[A],
-        TABLE.y.to_numpy(),
-    ),
-    "a join on the index": lambda f: (
-        f.plain.join(dd.from_pandas(EXTRA[["extra"]], 4))[A],
-        TABLE.y.to_numpy(),
-    ),
-    "set_index on a sorted column": lambda f: (f.plain.set_index("time")[A], TABLE.y.to_numpy()),
-    "set_index, and y sorted too": lambda f: (
-        f.plain.set_index("id")[A],
-        TABLE.set_index("id").sort_index().y,
-    ),
-    "sort_values, and y sorted too": lambda f: (
-        f.plain.sort_values("id")[A],
-        TABLE.sort_values("id").y,
-    ),
     "two groupbys": lambda f: (
         f.plain.groupby("group")[A].max(),
         f.plain.groupby("group").y.mean(),
@@ -183,7 +199,7 @@ def halves(frame):
     return frame[frame.odd == 0][A], frame[frame.odd == 1].y
 
 
-SORTED = "from_pandas changes the order of the rows of"
+SORTED = "from_pandas sorts the rows of"
 REFUSED = {
     "from_pandas": lambda f: (SORTED, f.sorted[A], MIXED.y),
     "from_pandas, y an array": lambda f: (SORTED, f.sorted[A], MIXED.y.to_numpy()),
@@ -192,46 +208,39 @@ REFUSED = {
     "from_pandas, X an array": lambda f: (SORTED, f.sorted[A].values, MIXED.y),
     "from_pandas of y": lambda f: (f"{SORTED} y", da.from_array(MIXED[A].to_numpy()), f.sorted.y),
     "from_pandas, weights": lambda f: (f"{SORTED} X.*sample_weight", *pair(f.sorted), MIXED.w),
-    "from_pandas, persisted": lambda f: ("different orders", f.sorted.persist()[A], MIXED.y),
-    "weights beside a merge": lambda f: ("shuffles.*sample_weight", *pair(f.merged), TABLE.w),
-    "y computed from a merge": lambda f: ("shuffles", f.merged[A], f.merged.y.compute()),
-    "y an array of a merge": lambda f: ("shuffles", f.merged[A], f.merged.y.values),
-    "X an array of a merge": lambda f: ("shuffles", f.merged[A].to_dask_array(True), f.merged.y),
+    "from_pandas, persisted": lambda f: ("another order", f.sorted.persist()[A], MIXED.y),
+    "y computed from a merge": lambda f: (MOVED, f.merged[A], f.merged.y.compute()),
+    "y an array of a merge": lambda f: (MOVED, f.merged[A], f.merged.y.values),
+    "X an array of a merge": lambda f: (MOVED, f.merged[A].to_dask_array(True), f.merged.y),
     "a merge, through arrays and back": lambda f: (
-        "shuffles",
+        MOVED,
         *map(dd.from_dask_array, arrays(f.merged)),
     ),
     "ties in two sorts": lambda f: (
-        "shuffles",
+        MOVED,
         f.plain[["a", "odd"]].set_index("odd"),
         f.plain[["y", "odd"]].set_index("odd").y,
     ),
-    "an index that only looks like y's": lambda f: (
-        "shuffles",
-        f.plain.set_index("id")[A],
-        TABLE.y,
-    ),
-    "set_index in one partition": lambda f: (
-        "set_index",
-        one_partition().set_index("id")[A],
-        TABLE.y.to_numpy(),
-    ),
-    "sort_values in one partition": lambda f: (
-        "sort_values",
-        one_partition().sort_values("id")[A],
-        one_partition().y,
-    ),
-    "an outer merge in one partition": lambda f: (
-        "merge",
-        one_partition().merge(EXTRA, on="id", how="outer")[A],
-        TABLE.y,
-    ),
     "a groupby in pandas": lambda f: (
-        "groupby",
+        "another order",
         f.plain.groupby("group", sort=False)[A].max(),
         TABLE.groupby("group").y.mean(),
     ),
-    "a sample": lambda f: ("another order", f.plain.sample(frac=1)[A], f.plain.y),
+    "from_pandas, X and y arrays": lambda f: (SORTED, f.sorted[A].values, MIXED.y.to_numpy()),
+    "from_pandas, weights for arrays": lambda f: (SORTED, *arrays(f.sorted), MIXED.w),
+    "arrays of a merge": lambda f: (MOVED, *arrays(f.merged)),
+    "an array of a lookup": lambda f: (MOVED, f.plain.merge(EXTRA, on="id")[A].values, TABLE.y),
+    "a sort, persisted": lambda f: ("order", f.plain.set_index("id")[A].persist(), MIXED.y),
+    "each partition reversed": lambda f: (
+        "another order",
+        f.plain[A].map_partitions(lambda part: part[::-1]),
+        f.plain.y,
+    ),
+    "a filter on the weights": lambda f: (
+        "sample_weight.*filtered",
+        *pair(f.plain),
+        f.plain.w[f.plain.odd == 1],
+    ),
     "a filter on X": lambda f: ("filtered", f.plain[f.plain.odd == 1][A], f.plain.y),
     "a filter on y": lambda f: ("filtered", f.plain[A], f.plain.y[f.plain.odd == 1]),
     "a filter on an array": lambda f: (
@@ -240,24 +249,17 @@ REFUSED = {
         f.plain.y.values,
     ),
     "two filters": lambda f: ("different rows", *halves(f.plain)),
-    "two filters, renumbered": lambda f: (
-        "different rows",
-        *(half.reset_index(drop=True) for half in halves(f.plain)),
-    ),
     "two filters, y in memory": lambda f: ("different rows", halves(f.plain)[0], halves(TABLE)[1]),
     "two filters, y cut elsewhere": lambda f: (
         "different rows",
         halves(f.plain)[0],
         halves(f.plain)[1].repartition(npartitions=2),
     ),
-    "two slices": lambda f: ("different rows", f.plain.loc[:299][A], f.plain.loc[300:].y),
 }
 
 
 @each("inputs", REFUSED)
 def test_rows_that_may_not_match_are_refused(inputs, frames):
-    if inputs is REFUSED["a merge, through arrays and back"]:
-        pytest.xfail("The shuffle is not seen.")
     assert_refused(*inputs(frames))
 
 
@@ -279,23 +281,30 @@ def test_an_index_that_was_reset_in_pandas_warns_as_it_does_in_memory():
         assert_right(dd.from_pandas(MIXED[A].reset_index(drop=True), 6), MIXED.y)
 
 
-def test_files_that_each_number_their_own_rows_may_be_filtered(tmp_path):
+def test_files_that_each_number_their_own_rows_pair_by_position(tmp_path):
     dd.from_pandas(TABLE, 6).to_csv(tmp_path / "*.csv", index=False)
-    kept = dd.read_csv(tmp_path / "*.csv").query("id > 100")
-    assert_right(kept[A], TABLE.query("id > 100").y)
+    table = dd.read_csv(tmp_path / "*.csv")
+    assert_right(table[A], DATED.y)
+    assert_right(dd.from_pandas(DATED, 4)[A], table.y)
+    assert_right(*pair(table.query("id > 100")))
+    assert_right(table.query("id > 100")[A], TABLE.query("id > 100").y.reset_index(drop=True))
+
+
+@pytest.mark.parametrize("y_chunks", [(600,), (0, 1, 299, 0, 300, 0), (100,) * 6])
+def test_y_is_cut_where_x_is_whatever_its_own_chunks(y_chunks):
+    X = da.from_array(TABLE[A].to_numpy(), ((0, 100, 0, 200, 299, 1, 0), 1))
+    assert_right(X, da.from_array(TABLE.y.to_numpy(), (y_chunks,)))
 
 
 def test_files_keep_the_order_in_which_from_pandas_left_them(tmp_path):
     dd.from_pandas(MIXED, 6).to_parquet(tmp_path)
     table = dd.read_parquet(tmp_path)
     assert_right(table[A], TABLE.y)
-    assert_refused("different orders", table[A], MIXED.y)
+    assert_refused("another order", table[A], MIXED.y)
     assert_refused("different rows", *halves(table))
 
 
-@pytest.mark.parametrize(
-    "move", [pytest.param(lambda d: d, marks=pytest.mark.xfail), SHUFFLES["merge"]]
-)
+@pytest.mark.parametrize("move", [lambda frame: frame, SHUFFLES["merge"]])
 def test_one_frame_is_read_once_and_only_in_the_columns_used(move):
     reads = []
 

@@ -1,136 +1,137 @@
-"""Whether X and y, or X and the weights, hold the same rows in the same order."""
+"""Refuse X and its values, y or the weights, if their rows may be in different orders.
 
-from typing import Any, NamedTuple
+Dask's documentation gives two causes. A shuffle, as in most merges and sorts, "is not deterministic
+if done in parallel", and Dask may run one for X and another for y. And `from_pandas` sorts by the
+index. Where neither shows, as after `persist`, the index is the last witness.
+"""
 
-import numpy as np
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
 import pandas as pd
-
-from skewlearn._partitions.history import History, is_default, is_idle, sort_name
-from skewlearn._shared.checks import warn
+from dask._task_spec import DataNode, Task
+from dask.base import is_dask_collection
+from dask.dataframe.dask_expr.io import FromPandas
 
 ONE_FRAME = (
     'Pass them as columns of one Dask DataFrame, as in fit(model, frame[columns], frame["y"]).'
 )
-HASH_RANGE = 2**64  # The sums of hashes wrap around, as uint64 does.
+# The tasks that move rows. An array keeps nothing but its tasks, so they are known by name.
+MOVING_TASK = re.compile(
+    r"((disk|task|simple|p2p)shuffle|hashjoinp2p|broadcastjoin|blockwisemerge|sort_index|sample"
+    r"|stackpartitioninterleaved)-[0-9a-f]{32}"
+)
+SORTING_FUNCTION = "SortValuesBlockwise.operation"  # Its task's name does not tell.
 
 
-def find_moves(X: History, other: History, name: str) -> str | None:
-    """The refusal that is due if Dask moves the rows of one and not the other, or else None."""
-    for who, one, rest in [("X", X, other), (name, other, X)]:
-        unshared = [sort for token, sort in one.sorts.items() if token not in rest.sorts]
-        if one.shuffles:
-            return (
-                f"Dask shuffles the rows of {who} (in a merge, set_index, sort_values, groupby or "
-                f"the like), and promises no order that X and {name} share. {ONE_FRAME} To use "
-                "arrays, first call frame = frame.persist(), and take them all from that."
+def check_steps(X: Any, values: Any, name: str) -> None:
+    """Refuse values if Dask moves their rows and those of X apart."""
+    if moves(X) != moves(values):
+        raise ValueError(
+            f"Dask moves the rows (in a merge, shuffle, sort, set_index or sample), and promises "
+            f"no order that X and {name} share. {ONE_FRAME} To use arrays, first call "
+            "frame = frame.persist(), and take them all from that."
+        )
+    for who, one, other in [("X", X, values), (name, values, X)]:
+        if may_be_sorted(one) and not (may_be_sorted(other) or _looks_sorted(other)):
+            raise ValueError(
+                f"from_pandas sorts the rows of {who} by their index, so X and {name} may be in "
+                f"different orders. {ONE_FRAME} Or call from_pandas with sort=False, and pass "
+                "that frame, not its values."
             )
-        # An array made from the same frame has the same sorts, though it cannot show them.
-        if not rest.hides_sorts and (sorts := [sort for sort in unshared if not is_idle(sort)]):
-            return sorted_apart(str(sort_name(sorts[0])), who, name)
-    return None
 
 
-def sorted_apart(step: str, who: str, name: str) -> str:
-    """The refusal for a step that moves the rows of `who` alone."""
-    keep_order = "Or call from_pandas with sort=False." if step == "from_pandas" else ""
-    return (
-        f"Dask's {step} changes the order of the rows of {who}, and nothing shows that X and "
-        f"{name} still have the same order. {ONE_FRAME} {keep_order}"
-    ).strip()
-
-
-def labels_can_prove(X: History, other: History) -> bool:
-    """Whether equal labels would show that rows which Dask has moved are the same rows."""
-    if any(one.index is None or one.is_renumbered for one in (X, other)):
-        return False
-    # Sorting by label turns shuffled labels back into 0, 1, 2, ..., which any default index equals.
-    sorts = [*X.sorts.values(), *other.sorts.values()]
-    is_sorted_by_label = "from_pandas" in map(sort_name, sorts)
-    return not (is_sorted_by_label and (X.is_numbered or other.is_numbered))
-
-
-def prove_by_labels(table: Any, values: Any, refusal: str) -> Any:
-    """Return one partition's values, if each has the label of its row and no other row has."""
-    one, other = table.index, values.index
-    if not (one.names == other.names and one.equals(other) and one.is_unique):
-        raise ValueError(refusal)
+def check_chunk(table: Any, values: Any, name: str) -> Any:
+    """Return the values for one chunk of X, unless their number or index shows other rows."""
+    if table.shape[0] != len(values):
+        raise ValueError(
+            f"A chunk of X has {table.shape[0]} rows, but that of {name} has {len(values)}, as "
+            f"when they are filtered differently. {ONE_FRAME}"
+        )
+    if is_pandas(table) and is_pandas(values) and _differ(table.index, values.index):
+        raise ValueError(
+            f"The index shows that X and {name} hold different rows, or the same rows in another "
+            f"order. {ONE_FRAME} If the positions are right, reset the index of {name}."
+        )
     return values
 
 
-def check_partition(one: pd.Index, other: pd.Index, name: str) -> None:
-    """Refuse one partition of X and of its values, cut from one frame, if their rows differ."""
-    check_lengths(len(one), len(other), name)
-    comparable = one.names == other.names and not (is_default(one) or is_default(other))
-    is_rearranged = len(one) and one.is_unique and one.isin(other).all()
-    if not one.equals(other) and (comparable or is_rearranged):
-        raise ValueError(_other_rows(name))
+def moves(values: Any) -> set[str]:
+    """The names of the tasks that will move the rows. One name is one order, within one pass."""
+    return {name for name, task in _tasks(values) if _is_move(name, task)}
 
 
-def check_lengths(n_rows: int, n_values: int, name: str) -> None:
-    """Refuse a chunk of X and one of its values that differ in length."""
-    if n_rows != n_values:
-        raise ValueError(
-            f"A chunk of X has {n_rows} rows, but that of {name} has {n_values}, as when they are "
-            f"filtered differently. Filter one frame, and take both from it. {ONE_FRAME}"
-        )
-
-
-class Labels(NamedTuple):
-    """A summary of row labels, small enough to send. Those of successive partitions add."""
-
-    length: int
-    unordered: int  # The sum of the labels' hashes,
-    ordered: int  # and of each hash times its position.
-    is_range: bool
-
-
-def summarise(index: pd.Index) -> Labels:
-    """The summary of one partition's labels."""
-    hashes = pd.util.hash_pandas_object(index).to_numpy()
-    ordered = hashes * np.arange(len(index), dtype=np.uint64)
-    is_range = isinstance(index, pd.RangeIndex) and index.step == 1
-    return Labels(len(index), int(hashes.sum()), int(ordered.sum()), is_range or index.empty)
-
-
-def join(first: Labels, second: Labels) -> Labels:
-    """The summary of the first's labels followed by the second's."""
-    shift = first.length * second.unordered
-    return Labels(
-        first.length + second.length,
-        (first.unordered + second.unordered) % HASH_RANGE,
-        (first.ordered + second.ordered + shift) % HASH_RANGE,
-        first.is_range and second.is_range,
+def may_be_sorted(values: Any) -> bool:
+    """Whether from_pandas changes their order. An array no longer tells, so it may only seem so."""
+    if isinstance(values, da.Array):
+        return _looks_sorted(values)
+    return any(
+        step.sort and not step.operand("frame").index.is_monotonic_increasing
+        for step in _from_pandas(values)
     )
 
 
-def check_labels(X: History, other: History, ours: Labels, theirs: Labels, name: str) -> None:
-    """Refuse two inputs whose order is fixed, if their labels show that their rows differ."""
-    if (ours.unordered, ours.ordered) == (theirs.unordered, theirs.ordered):
-        return
-    if ours.unordered == theirs.unordered:
-        problem = (
-            f"X and {name} have the same index in different orders (from_pandas sorts by it), and "
-            f"rows are matched by position. {ONE_FRAME} If the positions are right, pass {name} "
-            "as an array."
-        )
-        if not (ours.is_range or theirs.is_range):
-            raise ValueError(problem)
-        warn(problem)  # As in memory: a reset index does the same to rows that still match.
-    elif _filtered_from_the_same_labels(X, other) and not (ours.is_range or theirs.is_range):
-        raise ValueError(
-            f"{_other_rows(name)} If the positions are right, pass {name} as an array."
-        )
+def in_memory(values: Any) -> Any:
+    """The one pandas object that the values are, or were cut from without a sort, or else None."""
+    if is_pandas(values):
+        return values
+    steps = _from_pandas(values)
+    is_plain = len(steps) == 1 and steps[0].npartitions == values.npartitions
+    return steps[0].operand("frame") if is_plain and not may_be_sorted(values) else None
 
 
-def _filtered_from_the_same_labels(X: History, other: History) -> bool:
-    if not (X.is_filtered or other.is_filtered) or X.index.name != other.index.name:
+def is_frame(values: Any) -> bool:
+    """Whether it is a Dask DataFrame or Series."""
+    return isinstance(values, dd.DataFrame | dd.Series)
+
+
+def is_pandas(values: Any) -> bool:
+    """Whether it is a pandas DataFrame or Series."""
+    return isinstance(values, pd.DataFrame | pd.Series)
+
+
+def is_count(index: pd.Index) -> bool:
+    """Whether it only counts the rows, as after read_csv or reset_index, and so names none."""
+    return isinstance(index, pd.RangeIndex) and index.step == 1
+
+
+def _differ(one: pd.Index, other: pd.Index) -> bool:
+    if one.empty or one.equals(other):
         return False
-    is_global = all(one.has_global_labels and not one.is_renumbered for one in (X, other))
-    return is_global or X.sources == other.sources
+    counts = [index for index in (one, other) if is_count(index)]
+    # A count from 0 may be a reset. Any other, found again in a new order, was the rows' labels.
+    return not counts or (counts[0].start != 0 and set(one) == set(other))
 
 
-def _other_rows(name: str) -> str:
-    return (
-        f"The index shows that X and {name} hold different rows, or the same rows in another "
-        f"order, as when they are filtered or sampled apart. {ONE_FRAME}"
-    )
+def _looks_sorted(values: Any) -> bool:
+    """Whether the pandas objects that they are made from have an index such as a sort leaves."""
+    stored = [task.value for _, task in _tasks(values) if isinstance(task, DataNode)]
+    indexes = [part.index for part in [values, *stored] if is_pandas(part) and len(part)]
+    if all(map(is_count, indexes)):
+        return False
+    has_one_label = len({label for index in indexes for label in index[[0, -1]]}) == 1
+    return all(index.is_monotonic_increasing for index in indexes) and not has_one_label
+
+
+def _from_pandas(values: Any) -> list[Any]:
+    return list(values.expr.find_operations(FromPandas)) if is_frame(values) else []
+
+
+def _is_move(name: str, task: Any) -> bool:
+    if not isinstance(task, Task | tuple):
+        return False  # It was persisted, and keeps the order that it has.
+    function = getattr(getattr(task, "func", None), "__qualname__", None)
+    return bool(MOVING_TASK.fullmatch(name)) or function == SORTING_FUNCTION
+
+
+def _tasks(values: Any) -> Iterator[tuple[str, Any]]:
+    """Each task with its name, and those that Dask has fused inside it. Data in memory has none."""
+    graphs = [values.__dask_graph__()] if is_dask_collection(values) else []
+    while graphs:
+        for key, task in graphs.pop().items():
+            yield str(key[0] if isinstance(key, tuple) else key), task
+            if isinstance(task, Task) and task.args and isinstance(task.args[0], dict):
+                graphs.append(task.args[0])
