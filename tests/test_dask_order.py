@@ -228,6 +228,10 @@ REFUSED = {
     ),
     "from_pandas, X and y arrays": lambda f: (SORTED, f.sorted[A].values, MIXED.y.to_numpy()),
     "from_pandas, weights for arrays": lambda f: (SORTED, *arrays(f.sorted), MIXED.w),
+    "a merge, persisted apart": lambda f: (
+        MOVED,
+        *(one.persist() for one in pair(SHUFFLES["merge by tasks"](f.plain))),
+    ),
     "arrays of a merge": lambda f: (MOVED, *arrays(f.merged)),
     "an array of a lookup": lambda f: (MOVED, f.plain.merge(EXTRA, on="id")[A].values, TABLE.y),
     "a sort, persisted": lambda f: ("order", f.plain.set_index("id")[A].persist(), MIXED.y),

@@ -29,11 +29,12 @@ SORTING_FUNCTION = "SortValuesBlockwise.operation"  # Its task's name does not t
 
 def check_steps(X: Any, values: Any, name: str) -> None:
     """Refuse values if Dask moves their rows and those of X apart."""
-    if moves(X) != moves(values):
+    ours, theirs = _persisted_merges(X), _persisted_merges(values)
+    if moves(X) != moves(values) or (ours and theirs and ours != theirs):
         raise ValueError(
-            f"Dask moves the rows (in a merge, shuffle, sort, set_index or sample), and promises "
-            f"no order that X and {name} share. {ONE_FRAME} To use arrays, first call "
-            "frame = frame.persist(), and take them all from that."
+            "Dask moves the rows (in a merge, shuffle, sort, set_index or sample), and promises "
+            f"no order that X and {name} share. {ONE_FRAME} To persist them or to use arrays, "
+            "first call frame = frame.persist(), and take them all from that."
         )
     for who, one, other in [("X", X, values), (name, values, X)]:
         if may_be_sorted(one) and not (may_be_sorted(other) or _looks_sorted(other)):
@@ -99,7 +100,8 @@ def is_count(index: pd.Index) -> bool:
 
 
 def _differ(one: pd.Index, other: pd.Index) -> bool:
-    if one.empty or one.equals(other):
+    # Dask may have changed the type of text labels.
+    if one.equals(other) or one.astype(object).equals(other.astype(object)):
         return False
     counts = [index for index in (one, other) if is_count(index)]
     # A count from 0 may be a reset. Any other, found again in a new order, was the rows' labels.
@@ -118,6 +120,12 @@ def _looks_sorted(values: Any) -> bool:
 
 def _from_pandas(values: Any) -> list[Any]:
     return list(values.expr.find_operations(FromPandas)) if is_frame(values) else []
+
+
+def _persisted_merges(values: Any) -> set[str]:
+    """Persisted data is named after its last steps, so a merge among them may still show."""
+    stored = {name for name, task in _tasks(values) if not isinstance(task, Task | tuple)}
+    return {name for name in stored if "blockwisemerge" in name}
 
 
 def _is_move(name: str, task: Any) -> bool:
