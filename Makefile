@@ -46,7 +46,12 @@ bench: .venv/peers
 	"$(BIN)/python" -m benchmarks $(NAME)
 	$(if $(filter --quick,$(NAME)),,"$(BIN)/python" tools/chapters.py run benchmarks)
 
+# venv keeps the interpreter that it finds in .venv, so one of another version must go first.
 .venv/ready: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "skewlearn needs Python 3.11 or later, but $(PYTHON) gives: $$($(PYTHON) -V 2>&1)"; \
+		echo "Name another, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	@test "$$(.venv/bin/python -V 2>&1)" = "$$($(PYTHON) -V)" || rm -rf .venv
 	$(PYTHON) -m venv .venv
 	"$(BIN)/pip" install --quiet -r requirements.txt
 	"$(BIN)/pip" install --quiet --no-deps -e .
