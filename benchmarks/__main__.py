@@ -7,9 +7,11 @@ python -m benchmarks --quick     every comparison at a toy size, writing nothing
 
 import argparse
 import importlib
+import io
 import json
 import os
 import platform
+import sys
 import time
 from dataclasses import asdict
 from importlib.metadata import version
@@ -39,6 +41,8 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=[""])
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show a figure's name.
+        sys.stdout.reconfigure(errors="replace")
     for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):  # Before any of them is imported.
         os.environ[f"{library}_NUM_THREADS"] = "1"
     modules = [importlib.import_module(f"benchmarks.{name}") for name in MODULES]
@@ -54,10 +58,11 @@ def main() -> None:
             print(f"  {figure['name']}: {figure['measured']:.4g}", flush=True)
         text = json.dumps(result, default=float)
         if not arguments.quick:
-            results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+            results = json.loads(RESULTS.read_text(encoding="utf-8")) if RESULTS.exists() else {}
             results[name] = json.loads(text, parse_float=lambda x: float(f"{float(x):.5g}"))
             ordered = {key: results[key] for key in [*known, *results] if key in results}
-            RESULTS.write_text(json.dumps(ordered, indent=1, ensure_ascii=False) + "\n")
+            text = json.dumps(ordered, indent=1, ensure_ascii=False)
+            RESULTS.write_text(text + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

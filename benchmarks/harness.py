@@ -2,6 +2,7 @@
 
 import multiprocessing
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 DATA = Path(__file__).resolve().parent.parent / "book" / "data"
+STATUS = Path("/proc/self/status")  # Only Linux has it.
 
 
 @dataclass
@@ -54,6 +56,11 @@ def peak_gigabytes(call: Callable[[], Any]) -> float:
 
 
 def own_peak_gigabytes() -> float:
-    """This process's peak resident memory (Linux). getrusage would include its parent's."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
+    """This process's peak resident memory."""
+    status = STATUS.read_bytes() if STATUS.exists() else b""
+    if b"VmHWM:" in status:  # Linux's getrusage would include the parent's peak.
+        return int(status.split(b"VmHWM:")[1].split()[0]) * 1024 / 1e9
+    import resource  # Here, so that the timings still run on Windows, which lacks it.
+
+    unit = 1 if sys.platform == "darwin" else 1024  # macOS counts bytes, and the others KiB.
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9

@@ -19,7 +19,7 @@ def code_cells(path):
 
 @each_notebook
 def test_it_is_in_the_table_of_contents(path):
-    contents = yaml.safe_load((ROOT / "_toc.yml").read_text())
+    contents = yaml.safe_load((ROOT / "_toc.yml").read_text(encoding="utf-8"))
     pages = [page["file"] for part in contents["parts"] for page in part["chapters"]]
     assert f"book/{path.stem}" in [contents["root"], *pages], f"Add {path.name} to _toc.yml."
 
@@ -45,4 +45,5 @@ def test_the_front_page_shows_every_verdict():
         )
     }
     assert decided
-    assert decided == set(re.findall(r"`([\w.-]+::\w+):`", (ROOT / "book/index.ipynb").read_text()))
+    page = (ROOT / "book/index.ipynb").read_text(encoding="utf-8")
+    assert decided == set(re.findall(r"`([\w.-]+::\w+):`", page))

@@ -26,7 +26,7 @@ def double(x):
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     """Imports a loop afresh, as a new process would. Its cache is in tmp_path / "cache"."""
-    (tmp_path / "loop.py").write_text(SOURCE)
+    (tmp_path / "loop.py").write_text(SOURCE, encoding="utf-8")
     monkeypatch.setattr(config, "CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
 
@@ -80,7 +80,7 @@ def test_a_folder_that_is_lost_after_the_import_only_costs_time(start, tmp_path)
 
 def test_a_disk_that_fills_up_never_leaves_stale_code_in_use(start, tmp_path, monkeypatch):
     assert start()(4) == 8
-    (tmp_path / "loop.py").write_text(SOURCE.replace("2 * x", "x + x + x"))
+    (tmp_path / "loop.py").write_text(SOURCE.replace("2 * x", "x + x + x"), encoding="utf-8")
 
     def fail(*arguments):
         raise OSError(28, "No space left on device")

@@ -79,9 +79,9 @@ def test_page(page, address, name):
             parts = urlsplit(link)
             target = SITE / unquote(parts.path)[1:]
             assert target.is_file(), link
-            assert not parts.fragment or f'id="{unquote(parts.fragment)}"' in target.read_text(), (
-                link
-            )
+            if parts.fragment:
+                html = target.read_text(encoding="utf-8")
+                assert f'id="{unquote(parts.fragment)}"' in html, link
 
     page.eval_on_selector_all("details", "folded => folded.forEach(d => d.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
