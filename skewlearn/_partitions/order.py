@@ -52,7 +52,11 @@ def check_chunk(table: Any, values: Any, name: str) -> Any:
             f"A chunk of X has {table.shape[0]} rows, but that of {name} has {len(values)}, as "
             f"when they are filtered differently. {ONE_FRAME}"
         )
-    if is_pandas(table) and is_pandas(values) and _differ(table.index, values.index):
+    if not (is_pandas(table) and is_pandas(values)):
+        return values
+    if table.index.dtype == "string" and values.index.dtype == object:  # Dask converts text.
+        values = values.set_axis(values.index.astype(table.index.dtype))
+    if _differ(table.index, values.index):
         raise ValueError(
             f"The index shows that X and {name} hold different rows, or the same rows in another "
             f"order. {ONE_FRAME} If the positions are right, reset the index of {name}."
@@ -100,8 +104,7 @@ def is_count(index: pd.Index) -> bool:
 
 
 def _differ(one: pd.Index, other: pd.Index) -> bool:
-    # Dask may have changed the type of text labels.
-    if one.equals(other) or one.astype(object).equals(other.astype(object)):
+    if one.empty or one.equals(other):
         return False
     counts = [index for index in (one, other) if is_count(index)]
     # A count from 0 may be a reset. Any other, found again in a new order, was the rows' labels.
