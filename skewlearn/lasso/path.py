@@ -6,19 +6,15 @@
    any, add them and solve again. The same scan names those that the next penalty will want.
 """
 
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
 
 from skewlearn._shared.checks import warn
-from skewlearn._shared.threads import in_threads
+from skewlearn.lasso.descent import Descent
 from skewlearn.lasso.screening import Products, screen
-from skewlearn.walsh.packed import as_columns, marked_rows
 from skewlearn.walsh.terms import find, sorting, stack
 
 STEP = 0.6  # Each penalty over the last. Coarse, since every step costs a scan.
@@ -26,14 +22,7 @@ MAX_STEPS = 40  # By then the penalty is a billionth of the first.
 MIN_ALPHA = 1e-9  # A product whose covariance with y is lower has none but rounding.
 SLACK = 1.02  # A product that misses its condition by less can wait for the next penalty.
 GROWTH, MIN_JOINING = 4, 300  # One scan adds at most GROWTH times the set, plus MIN_JOINING.
-MAX_WORKING = 50_000  # Each thread copies their columns, so memory sets this limit.
-
-# The folds judge each fit as it is, so a rough solution is enough.
-TOLERANCE = 1e-2  # Of the error left, so that y with no noise is still fitted closely.
-MAX_PASSES = 150
-# Centring costs the solver a pass over all rows for each term. A constant column does not, and one
-# this tall is as good as unpenalised.
-TALL = 100.0
+MAX_WORKING = 50_000  # Their rows are listed, so memory sets this limit.
 
 # The first fits are nearly constant, so their errors say little of where the path will go.
 PAST_BEST, FITS_TO_TURN = 1.003, 4  # A rise of this factor over the lowest error is a turn.
@@ -74,14 +63,11 @@ class Path:
         l1_ratio: float,
     ) -> None:
         self.X, self.columns = X, X.tocsc()
-        self.y, self.weights, self.held = y, weights, held
+        self.weights, self.held = weights, held
         self.max_order, self.l1_ratio = max_order, l1_ratio
-        self.shares = np.maximum(weights[:, None] - held, 0).T.copy()  # Of each model's weight.
-        self.shares /= self.shares.sum(axis=1, keepdims=True)
-        self.terms = np.zeros((0, max_order), np.int32)
-        self.design = sparse.csc_array((len(y), 0))
-        self.values = np.zeros((len(self.shares), 0))
-        self.intercepts = self.shares @ y
+        kept = np.maximum(weights[:, None] - held, 0)
+        self.shares = kept / kept.sum(axis=0)
+        self.models = Descent(X, y, self.shares)
 
     def __iter__(self) -> Iterator[Fit]:
         """Fits from the constant down, each with `STEP` times the last one's penalty."""
@@ -93,14 +79,14 @@ class Path:
         for _ in range(MAX_STEPS):
             alpha *= STEP
             while True:
-                self._add(joining)
-                if len(self.terms) > MAX_WORKING:
+                self.models.add(joining)
+                if len(self.models.terms) > MAX_WORKING:
                     warn(
                         f"The lasso stopped at {MAX_WORKING:,} terms while its held-out error was "
                         "still falling. Lower max_order, or use fewer columns."
                     )
                     return
-                self._solve(alpha)
+                self.models.solve(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio))
                 joining, excess = self._wanted(alpha * STEP, self.max_order)
                 is_overdue = excess * STEP > SLACK  # Wanted at this penalty, not only the next.
                 if not is_overdue.any():
@@ -109,56 +95,20 @@ class Path:
             yield self._fit(alpha)
 
     def _residuals(self) -> np.ndarray:
-        return self.y[:, None] - self.design @ self.values.T - self.intercepts
+        return self.models.residuals[:, : self.shares.shape[1]]
 
     def _wanted(self, alpha: float, order: int) -> Products:
         """The products outside the working set that some model would make non-zero at `alpha`."""
-        residuals = self._residuals() * self.shares.T
-        limit = GROWTH * len(self.terms) + MIN_JOINING
+        residuals, working = self._residuals() * self.shares, self.models.terms
+        limit = GROWTH * len(working) + MIN_JOINING
         threshold = alpha * self.l1_ratio
         found = screen(self.X, self.columns, self.weights, residuals, threshold, order, limit)
-        is_new = find(self.terms[sorting(self.terms)], found.terms) < 0
+        is_new = find(working[sorting(working)], found.terms) < 0
         return Products(found.terms[is_new], found.excess[is_new])
-
-    def _add(self, terms: np.ndarray) -> None:
-        if len(terms):
-            columns = as_columns(marked_rows(self.X, terms, odd=False), len(self.y))
-            self.design = sparse.hstack([self.design, columns], format="csc")
-            self.terms = stack(self.terms, terms)
-            self.values = np.pad(self.values, [(0, 0), (0, len(terms))])
-
-    def _solve(self, alpha: float) -> None:
-        """Coordinate descent for every model, from where it stood."""
-        from sklearn.linear_model import enet_path  # Slow to import, and needed only here.
-
-        constant = sparse.csc_array(np.full((len(self.y), 1), TALL))
-        design = sparse.hstack([self.design, constant], format="csc")
-        error_left = float(self.shares[0] @ self._residuals()[:, 0] ** 2)
-
-        def solve(model: int) -> None:
-            roots = np.sqrt(self.shares[model] * len(self.y))  # Scaling the rows weights them.
-            weighted = design.copy()
-            weighted.data *= roots[design.indices]
-            with config_context(skip_parameter_validation=True):
-                _, found, _ = enet_path(
-                    weighted,
-                    roots * (self.y - self.intercepts[model]),
-                    l1_ratio=self.l1_ratio,
-                    alphas=[alpha],
-                    coef_init=np.append(self.values[model], 0),
-                    check_input=False,
-                    tol=TOLERANCE * error_left,
-                    max_iter=MAX_PASSES,
-                )
-            self.values[model] = found[:-1, 0]
-            self.intercepts[model] += TALL * found[-1, 0]
-
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            in_threads(solve, range(len(self.shares)))
 
     def _fit(self, alpha: float) -> Fit:
         error = np.sum(self.held * self._residuals() ** 2) / (self.held.sum() or 1.0)
-        kept = self.values[0] != 0
-        terms = stack(np.zeros((1, 0), np.int32), self.terms[kept])
-        values = np.append(self.intercepts[0], self.values[0, kept])
+        kept = self.models.values[:, 0] != 0
+        terms = stack(np.zeros((1, 0), np.int32), self.models.terms[kept])
+        values = np.append(self.models.intercepts[0], self.models.values[kept, 0])
         return Fit(float(error), alpha, self.l1_ratio, terms, values)

@@ -7,13 +7,14 @@ that is within the penalty, the scan goes no deeper.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from skewlearn._shared.compiled import compiled
+from skewlearn._shared.compiled import compiled, on_vectors
 from skewlearn._shared.threads import blocks, in_threads
+from skewlearn.lasso.descent import LANES, in_lanes
 from skewlearn.walsh.terms import stack
 
 # A product that is seen once cannot be told from that row's noise. Just under 2, for rounding.
@@ -44,7 +45,8 @@ def screen(
 
     At most `limit` are returned, the highest first. `columns` is X again, by column.
     """
-    per_row = np.ascontiguousarray(np.c_[weights, residuals])
+    signed = in_lanes(np.c_[weights, residuals])
+    per_row = signed, np.abs(signed)
     by_row, by_column = (X.indptr, X.indices), (columns.indptr, columns.indices)
     job_size = np.clip(JOB_CHILDREN / X.shape[1], 1, JOB_VISITS / (X.nnz + 1) + 1)
 
@@ -52,7 +54,7 @@ def screen(
         to_go_deeper = threshold if parents.shape[1] + 1 < max_order else np.inf
 
         def children(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            found = _extend(parents[part], *by_row, *by_column, per_row, threshold, to_go_deeper)
+            found = _extend(parents[part], *by_row, *by_column, *per_row, threshold, to_go_deeper)
             parent, column = found[:, :2].T.astype(np.int32)
             return np.c_[parents[part][parent], column], found[:, 2], found[:, 3]
 
@@ -71,6 +73,11 @@ def screen(
     return best
 
 
+@on_vectors(LANES)
+def _add_row(sums: Any, column: Any, per_row: Any, row: Any) -> None:
+    sums[column] += per_row[row]
+
+
 @compiled
 def _extend(
     parents: np.ndarray,
@@ -79,6 +86,7 @@ def _extend(
     column_starts: np.ndarray,
     rows: np.ndarray,
     per_row: np.ndarray,
+    sizes: np.ndarray,
     threshold: float,
     to_go_deeper: float,
 ) -> np.ndarray:
@@ -108,11 +116,9 @@ def _extend(
                 if sums[column, 0] == 0:
                     seen[n_seen] = column
                     n_seen += 1
-                for i in range(width):
-                    sums[column, i] += per_row[row, i]
+                _add_row(sums, column, per_row, row)
                 if to_go_deeper < np.inf:
-                    for i in range(width):
-                        absolute_sums[column, i] += abs(per_row[row, i])
+                    _add_row(absolute_sums, column, sizes, row)
 
         for child in seen[:n_seen]:
             largest = bound = 0.0

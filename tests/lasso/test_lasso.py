@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from skewlearn import FourierLassoCV, datasets
 from skewlearn._shared.folds import held_out
-from skewlearn.lasso import estimator, path, screening
+from skewlearn.lasso import descent, estimator, path, screening
 from skewlearn.walsh.terms import Terms
 from tests.oracles import assert_same, cube, random_rows, random_spectrum, terms_up_to
 
@@ -71,7 +71,7 @@ def test_many_weak_single_bits_choose_the_near_ridge():
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.3])
 def test_each_point_of_a_path_is_the_elastic_net_with_its_held_out_error(l1_ratio, monkeypatch):
-    monkeypatch.setattr(path, "TOLERANCE", 1e-9)
+    monkeypatch.setattr(descent, "TOLERANCE", 1e-9)
     monkeypatch.setattr(path, "MIN_JOINING", 2)  # So that each penalty takes several scans.
     monkeypatch.setattr(path, "GROWTH", 1)
     X, y = random_rows(300, 6, 0.3)
