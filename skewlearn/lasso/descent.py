@@ -7,6 +7,7 @@ effect, with the others held still and the intercept refitted, is
 
 Both m and c are sums over the column's ones, so the column is centred without being made dense.
 The models differ only in the weights of the rows, and each takes one lane of a vector.
+Correlated columns make a long valley, so each pass starts by carrying on where the last one went.
 """
 
 from typing import Any
@@ -16,13 +17,16 @@ from scipy import sparse
 
 from skewlearn._shared.compiled import compiled, on_vectors
 from skewlearn._shared.threads import blocks
-from skewlearn.walsh.packed import marked_rows, unpack
+from skewlearn.walsh.packed import as_columns, marked_rows
 from skewlearn.walsh.terms import stack
 
 LANES = 8  # Room for five folds and the model of all rows, in one line of the processor's cache.
 # The folds judge each fit as it is, so a rough solution is enough.
 TOLERANCE = 0.02  # Of the L1 penalty: how far an effect may miss its condition of optimality.
-MAX_PASSES = 150
+MAX_PASSES = 150  # What is left then is carried on to the next solution.
+# After k passes that each lowered the cost, Nesterov's method repeats k / (k + 3) of the last move.
+RAMP = 3
+MAX_MOMENTUM = 0.85  # More amplifies the noise of the shuffled order, and saves no passes.
 JOB_VISITS = 2**27  # The ones that one call may read: under a second.
 ROUNDING = 1e-12  # Keeps the variance of a column of all ones above 0.
 
@@ -48,6 +52,7 @@ class Descent:
         self.X, self.shares = X, in_lanes(shares)
         self.terms, self.values = np.zeros((0, 0), np.int32), np.zeros((0, LANES))
         self.rows, self.starts = np.zeros(0, np.int32), np.zeros(1, np.int64)
+        self.means = np.zeros((0, LANES))
         self.intercepts = y @ self.shares
         self.residuals = in_lanes(y[:, None] - self.intercepts)
         self.shuffler = np.random.default_rng(0)  # It changes the route, and not the solution.
@@ -55,39 +60,73 @@ class Descent:
     def add(self, terms: np.ndarray) -> None:
         """Let more products into the working set, with effects of 0."""
         if len(terms):
-            rows, starts = unpack(marked_rows(self.X, terms, odd=False))
-            self.starts = np.append(self.starts, len(self.rows) + starts[1:])
-            self.rows = np.append(self.rows, rows)
+            columns = as_columns(marked_rows(self.X, terms, odd=False), len(self.shares))
+            self.starts = np.append(self.starts, self.starts[-1] + columns.indptr[1:])
+            self.rows = np.concatenate([self.rows, columns.indices], dtype=np.int32)
+            self.means = np.vstack([self.means, columns.T @ self.shares])
             self.terms = stack(self.terms, terms)
             self.values = np.pad(self.values, [(0, len(terms)), (0, 0)])
 
     def solve(self, l1: float, l2: float) -> None:
         """Minimise mean(r^2) / 2 + l1 sum(abs(b)) + l2 sum(b^2) / 2, from the last solution."""
-        everything = chosen = np.arange(len(self.terms))
+        state = self.values, self.intercepts, self.residuals
+        last_state, last_cost = [part.copy() for part in state], np.inf
+        streak, is_settled = 0, True
         for _ in range(MAX_PASSES):
-            is_settled = self._pass(chosen, l1, l2) <= TOLERANCE * l1
-            if is_settled and len(chosen) == len(everything):
-                return
+            momentum = 0.0 if is_settled else min(streak / (streak + RAMP), MAX_MOMENTUM)
+            for part, last in zip(state, last_state, strict=True):
+                _coast(part.ravel(), last.ravel(), momentum)
+
             # Most effects stay at 0, so those are looked at again only when the others settle.
-            chosen = everything if is_settled else np.flatnonzero(self.values.any(axis=1))
+            is_whole = is_settled
+            chosen = np.flatnonzero(self.values.any(axis=1) | is_whole)
+            is_settled = self._pass(chosen, l1, l2) <= TOLERANCE * l1
+            if is_settled and is_whole:
+                return
+            cost = self._cost(l1, l2)
+            streak, last_cost = streak + 1 if cost < last_cost else 0, cost
+
+    def _cost(self, l1: float, l2: float) -> float:
+        """What `solve` minimises, summed over the models."""
+        error = np.einsum("ij,ij,ij", self.shares, self.residuals, self.residuals)
+        return error / 2 + l1 * np.abs(self.values).sum() + l2 * np.sum(self.values**2) / 2
 
     def _pass(self, chosen: np.ndarray, l1: float, l2: float) -> float:
         """Update each chosen effect once, and return the most by which one missed its condition."""
         # In a fixed order, each of many correlated columns undoes the last, and descent crawls.
         order = self.shuffler.permutation(chosen)
         drift, worst = np.zeros(LANES), 0.0
-        state = self.starts, self.rows, self.shares, self.residuals, self.values, drift
+        columns = self.starts, self.rows, self.means
+        models = self.shares, self.residuals, self.values, drift
         for job in blocks(len(order), JOB_VISITS / np.diff(self.starts).max(initial=1)):
-            worst = max(worst, _update(order[job], *state, l1, l2))
+            worst = max(worst, _update(order[job], *columns, *models, l1, l2))
         self.residuals -= drift
         self.intercepts += drift
         return worst
 
 
+@compiled
+def _coast(now: np.ndarray, last: np.ndarray, momentum: float) -> None:
+    """Repeat a share of the move from `last` to `now`, and remember `now` in `last`."""
+    for i in range(len(now)):
+        move = now[i] - last[i]
+        last[i] = now[i]
+        now[i] += momentum * move
+
+
 @on_vectors(LANES)
 def _gather(sums: Any, place: Any, shares: Any, residuals: Any, row: Any) -> None:
-    sums[place] += shares[row]
-    sums[place + 1] += shares[row] * residuals[row]
+    sums[place] += shares[row] * residuals[row]
+
+
+@on_vectors(LANES)
+def _gather_four(
+    sums: Any, place: Any, shares: Any, residuals: Any, a: Any, b: Any, c: Any, d: Any
+) -> None:
+    """The same for four rows, in much less time, since the sum is stored only once."""
+    first_two = shares[a] * residuals[a] + shares[b] * residuals[b]
+    last_two = shares[c] * residuals[c] + shares[d] * residuals[d]
+    sums[place] += first_two + last_two
 
 
 @on_vectors(LANES)
@@ -100,6 +139,7 @@ def _update(
     order: np.ndarray,
     starts: np.ndarray,
     rows: np.ndarray,
+    means: np.ndarray,
     shares: np.ndarray,
     residuals: np.ndarray,
     values: np.ndarray,
@@ -108,15 +148,19 @@ def _update(
     l2: float,
 ) -> float:
     """The formula above, for each term in `order`. `drift` follows the residuals' means."""
-    sums, steps, worst = np.zeros((2, LANES)), np.zeros((1, LANES)), 0.0
+    sums, steps, worst = np.zeros((1, LANES)), np.zeros((1, LANES)), 0.0
     for j in order:
         ones = rows[starts[j] : starts[j + 1]]
-        for row in ones:
+        n_odd = len(ones) % 4
+        for row in ones[:n_odd]:
             _gather(sums, 0, shares, residuals, row)
+        for at in range(n_odd, len(ones), 4):
+            a, b, c, d = ones[at], ones[at + 1], ones[at + 2], ones[at + 3]
+            _gather_four(sums, 0, shares, residuals, a, b, c, d)
         has_moved = False
         for i in range(LANES):
-            mean, covariance = sums[0, i], sums[1, i] - sums[0, i] * drift[i]
-            sums[0, i] = sums[1, i] = 0
+            mean = means[j, i]
+            covariance, sums[0, i] = sums[0, i] - mean * drift[i], 0
             variance = mean * (1 - mean + ROUNDING)
             pull = covariance + variance * values[j, i]
             value = (pull - np.copysign(l1, pull)) / (variance + l2) if abs(pull) > l1 else 0.0
