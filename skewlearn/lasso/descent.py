@@ -20,7 +20,8 @@ from skewlearn._shared.threads import blocks
 from skewlearn.walsh.packed import as_columns, marked_rows
 from skewlearn.walsh.terms import stack
 
-LANES = 8  # Room for five folds and the model of all rows, in one line of the processor's cache.
+# One line of the processor's cache. It holds six models, and a row's weight and key in the scan.
+LANES = 8
 # The folds judge each fit as it is, so a rough solution is enough.
 TOLERANCE = 0.02  # Of the L1 penalty: how far an effect may miss its condition of optimality.
 MAX_PASSES = 150  # What is left then is carried on to the next solution.

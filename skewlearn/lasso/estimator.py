@@ -7,7 +7,7 @@ import numpy as np
 from skewlearn._shared.checks import atomic, check_number, check_size, generator
 from skewlearn._shared.folds import deal
 from skewlearn._shared.threads import progress
-from skewlearn.lasso.path import Fit, Path, has_turned
+from skewlearn.lasso.path import Fit, Path
 from skewlearn.scan.loops import count_visits
 from skewlearn.scan.regressor import BitsRegressor
 from skewlearn.scan.rows import PreparedRows, prepare_rows
@@ -16,7 +16,7 @@ from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, TermArrays, substitute
 N_FOLDS = 5  # As in scikit-learn's LassoCV.
 NEAR_RIDGE = 0.02  # The elastic net's share of L1. With none, no penalty would start the path.
 MAX_VISITS = 10**11  # Minutes for each scan, if nothing can be pruned.
-TIE = 1e-9  # Shares of y's variance, or of the weight, that are this close are equal.
+TIE = 1e-9  # Errors, or weights, that differ by less than this share are equal.
 
 
 class FourierLassoCV(BitsRegressor):
@@ -26,7 +26,8 @@ class FourierLassoCV(BitsRegressor):
     commoner value, with y scaled to sd 1. Only a working set of products is ever formed, and one
     scan of the residual finds any that should join it. Where very many single bits matter a
     little, as words do, an additive fit close to ridge regression predicts better, so the folds
-    judge that too. A product of several bits must occur in two rows to be considered.
+    judge that too. A product of several bits must occur in two rows to be considered,
+    and of the products that occur in just the same rows, only the shortest is.
 
     Parameters
     ----------
@@ -95,13 +96,14 @@ class FourierLassoCV(BitsRegressor):
         models = [(order, 1.0), (1, NEAR_RIDGE)] if sd and order else []
         with progress(None, self.verbose, "Lasso", unit=" penalties") as progress_bar:
             for max_order, l1_ratio in models:
+                path = Path(rows.X, rows.z / sd, rows.weights, held, max_order, l1_ratio)
                 errors = []
-                for fit in Path(rows.X, rows.z / sd, rows.weights, held, max_order, l1_ratio):
+                for fit in path:
                     progress_bar.update()
                     errors.append(fit.error)
-                    if fit.error < best.error - TIE:
+                    if fit.error < best.error * (1 - TIE):
                         best = fit
-                    if has_turned(errors):
+                    if path.is_finished(errors):
                         break
         return best
 

@@ -18,8 +18,7 @@ from skewlearn.lasso.screening import Products, screen
 from skewlearn.walsh.terms import find, sorting, stack
 
 STEP = 0.6  # Each penalty over the last. Coarse, since every step costs a scan.
-MAX_STEPS = 40  # By then the penalty is a billionth of the first.
-MIN_ALPHA = 1e-9  # A product whose covariance with y is lower has none but rounding.
+MIN_L1 = 1e-13  # The last L1 penalty. Below it, the solver's tolerance is lost in y's rounding.
 SLACK = 1.02  # A product that misses its condition by less can wait for the next penalty.
 GROWTH, MIN_JOINING = 4, 300  # One scan adds at most GROWTH times the set, plus MIN_JOINING.
 MAX_WORKING = 50_000  # Their rows are listed, so memory sets this limit.
@@ -27,7 +26,7 @@ MAX_WORKING = 50_000  # Their rows are listed, so memory sets this limit.
 # The first fits are nearly constant, so their errors say little of where the path will go.
 PAST_BEST, FITS_TO_TURN = 1.003, 4  # A rise of this factor over the lowest error is a turn.
 LEVEL, FITS_TO_LEVEL = 1e-3, 7  # Two steps that gain less than this share have levelled out.
-NO_ERROR = 1e-8  # Of y's variance: an exact fit, whose error would fall by a share for ever.
+CLEAR_Z = 5.0  # About the largest z-score that noise gives to a million products.
 
 
 class Fit(NamedTuple):
@@ -41,10 +40,13 @@ class Fit(NamedTuple):
 
 
 def has_turned(errors: list[float]) -> bool:
-    """Whether a path with these held-out errors is past its best, or has levelled out."""
-    if len(errors) >= FITS_TO_TURN and errors[-1] > PAST_BEST * min(errors):
-        return True
-    return len(errors) >= FITS_TO_LEVEL and errors[-1] > errors[-3] * (1 - LEVEL) - NO_ERROR
+    """Whether a path with these held-out errors is past its best."""
+    return len(errors) >= FITS_TO_TURN and errors[-1] > PAST_BEST * min(errors)
+
+
+def has_levelled(errors: list[float]) -> bool:
+    """Whether its last two steps gained next to nothing."""
+    return len(errors) >= FITS_TO_LEVEL and errors[-1] > errors[-3] * (1 - LEVEL)
 
 
 class Path:
@@ -71,12 +73,12 @@ class Path:
 
     def __iter__(self) -> Iterator[Fit]:
         """Fits from the constant down, each with `STEP` times the last one's penalty."""
-        alpha = MIN_ALPHA
+        alpha = last_alpha = MIN_L1 / self.l1_ratio
         for order in sorted({1, self.max_order}):  # Single bits raise it, which prunes the rest.
             alpha *= self._wanted(alpha, order).excess.max(initial=1)
         yield self._fit(alpha)
         joining = self._wanted(alpha * STEP, self.max_order).terms
-        for _ in range(MAX_STEPS):
+        while alpha > last_alpha:
             alpha *= STEP
             while True:
                 self.models.add(joining)
@@ -87,12 +89,25 @@ class Path:
                     )
                     return
                 self.models.solve(alpha * self.l1_ratio, alpha * (1 - self.l1_ratio))
-                joining, excess = self._wanted(alpha * STEP, self.max_order)
+                joining, excess, _ = self._wanted(alpha * STEP, self.max_order)
                 is_overdue = excess * STEP > SLACK  # Wanted at this penalty, not only the next.
                 if not is_overdue.any():
                     break
                 joining = joining[is_overdue]
             yield self._fit(alpha)
+
+    def is_finished(self, errors: list[float]) -> bool:
+        """Whether lower penalties have nothing to gain, given the held-out errors so far."""
+        if has_turned(errors):
+            return True
+        # A rare product has a small covariance however clear it is, so it can enter after a lull.
+        return has_levelled(errors) and not self._misses_a_clear_effect(np.sqrt(errors[-1]))
+
+    def _misses_a_clear_effect(self, noise: float) -> bool:
+        """Whether some product has abs(sum(w r)) / (noise sqrt(sum(w))) > `CLEAR_Z` on its rows."""
+        scores = self.weights * self._residuals()[:, 0] / noise
+        rows = self.X, self.columns, self.weights
+        return len(screen(*rows, scores, CLEAR_Z, self.max_order, 1, per_root=True).terms) > 0
 
     def _residuals(self) -> np.ndarray:
         return self.models.residuals[:, : self.shares.shape[1]]
@@ -103,8 +118,7 @@ class Path:
         limit = GROWTH * len(working) + MIN_JOINING
         threshold = alpha * self.l1_ratio
         found = screen(self.X, self.columns, self.weights, residuals, threshold, order, limit)
-        is_new = find(working[sorting(working)], found.terms) < 0
-        return Products(found.terms[is_new], found.excess[is_new])
+        return found.take(find(working[sorting(working)], found.terms) < 0)
 
     def _fit(self, alpha: float) -> Fit:
         error = np.sum(self.held * self._residuals() ** 2) / (self.held.sum() or 1.0)

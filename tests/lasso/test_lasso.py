@@ -15,7 +15,9 @@ from tests.oracles import assert_same, cube, random_rows, random_spectrum, terms
 
 def expand(X, order):
     columns = {term: X[:, list(term)].prod(axis=1) for term in terms_up_to(X.shape[1], order)[1:]}
-    return {term: x for term, x in columns.items() if len(term) == 1 or x.sum() >= 2}
+    shortest = {x.tobytes(): term for term, x in reversed(columns.items())}
+    distinct = {term for term in shortest.values() if columns[term].sum() >= 2}
+    return {term: x for term, x in columns.items() if len(term) == 1 or term in distinct}
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])
@@ -32,9 +34,25 @@ def test_screening_finds_every_product_over_the_threshold(order, monkeypatch):
         )
 
 
+def test_screening_can_score_each_sum_against_the_root_of_its_weight(rng):
+    X = random_rows(300, 7, 0.35)[0]
+    weights, residuals, bits = 1 + rng.random(300), rng.normal(size=300), sparse.csr_array(X)
+    scores = {term: abs(x @ residuals) / np.sqrt(x @ weights) for term, x in expand(X, 3).items()}
+    found = screening.screen(bits, bits.tocsc(), weights, residuals, 1, 3, 999, per_root=True)
+    expected = {term: score for term, score in scores.items() if score > 1}
+    assert_same(dict(zip(Terms(found.terms), found.excess, strict=True)), expected)
+
+
+def test_of_the_products_with_the_same_rows_only_single_bits_repeat():
+    bits = sparse.csr_array([[1, 1, 1], [1, 1, 1], [1, 1, 0], [0, 0, 1]])
+    found = screening.screen(bits, bits.tocsc(), np.ones(4), np.full((4, 1), 9.0), 1, 3, 99)
+    assert set(Terms(found.terms)) == {(0,), (1,), (2,), (0, 2)}
+
+
 def test_a_product_of_several_bits_must_be_seen_twice():
-    bits, residuals = sparse.csr_array([[1, 1, 0], [0, 1, 1]]), np.full((2, 1), 9.0)
-    found = screening.screen(bits, bits.tocsc(), np.array([1.0, 2]), residuals, 1, 2, 99)
+    bits = sparse.csr_array([[1, 1, 0], [0, 1, 1], [1, 0, 0], [0, 0, 1]])
+    weights, residuals = np.array([1.0, 2, 1, 1]), np.full((4, 1), 9.0)
+    found = screening.screen(bits, bits.tocsc(), weights, residuals, 1, 2, 99)
     assert set(Terms(found.terms)) == {(0,), (1,), (2,), (1, 2)}
 
 
@@ -93,19 +111,80 @@ def test_each_point_of_a_path_is_the_elastic_net_with_its_held_out_error(l1_rati
 
 
 @pytest.mark.parametrize(
-    ("errors", "has_turned"),
+    ("errors", "has_turned", "has_levelled"),
     [
-        ([1, 1.1, 1.2], False),
-        ([1, 0.9, 0.8, 0.804], True),
-        ([1, 0.9, 0.8, 0.802], False),
-        ([1] * 6, False),
-        ([1] * 5 + [0.9996, 0.9992], True),
-        ([1] * 5 + [0.9988, 0.9988], False),
-        ([1] * 4 + [4e-9, 2e-9, 1e-9], True),
+        ([1, 1.1, 1.2], False, False),
+        ([1, 0.9, 0.8, 0.804], True, False),
+        ([1, 0.9, 0.8, 0.802], False, False),
+        ([1] * 6, False, False),
+        ([1] * 5 + [0.9996, 0.9992], False, True),
+        ([1] * 5 + [0.9988, 0.9988], False, False),
+        ([1] * 4 + [4e-19, 2e-19, 1e-19], False, False),
     ],
 )
-def test_a_path_ends_when_its_error_rises_or_levels_out(errors, has_turned):
-    assert path.has_turned(errors) == has_turned
+def test_a_path_knows_when_its_error_rises_or_levels_out(errors, has_turned, has_levelled):
+    assert (path.has_turned(errors), path.has_levelled(errors)) == (has_turned, has_levelled)
+
+
+def effects(model, *terms):
+    products = model.spectrum_.to_basis("products")
+    return [products.get(term, 0) for term in terms]
+
+
+@pytest.mark.parametrize("size", [1e6, -1e10])
+@pytest.mark.parametrize("term", [[0], [0, 5]])
+def test_a_huge_effect_hides_no_other(term, size, rng):
+    X = rng.random((2000, 12)) < 0.2
+    y = size * X[:, term].all(axis=1) + X[:, 1] - X[:, 2] * X[:, 3] + rng.normal(0, 0.3, 2000)
+    model = FourierLassoCV().fit(X, y)
+    np.testing.assert_allclose(effects(model, tuple(term), (1,), (2, 3)), [size, 1, -1], 0, 0.15)
+
+
+@pytest.mark.parametrize("chances", [[0.001], [0.03, 0.03]])
+def test_a_rare_clear_effect_is_found_after_the_error_has_levelled(chances, rng):
+    X = rng.random((40_000, 1 + len(chances))) < [0.5, *chances]
+    y = 2 * X[:, 0] + 1.5 * X[:, 1:].all(axis=1) + rng.normal(size=len(X))  # A z-score of 9.
+    none, all_rare = (
+        FourierLassoCV().fit(X, y).predict([[0] * X.shape[1], [0] + [1] * len(chances)])
+    )
+    assert all_rare - none > 1
+
+
+def test_a_level_path_ends_once_no_clear_effect_is_left(rng):
+    X = sparse.csr_array(rng.random((5000, 3)) < 0.3)
+    y, weights = X @ np.ones(3) + rng.normal(size=5000), np.ones(5000)
+    held = held_out(np.arange(5000) % 5, weights, 5)
+    fits = path.Path(X, (y - y.mean()) / y.std(), weights, held, 2, 1.0)
+    verdicts = [fits.is_finished([fit.error] * 7) for fit in islice(fits, 8)]
+    assert not verdicts[0] and verdicts[-1]
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1e9), (1e-6, -1)])
+def test_the_scale_and_offset_of_y_do_not_matter(scale, offset):
+    X, y = random_rows(500, 8, 0.3)
+    plain, moved = (FourierLassoCV().fit(X, z).predict(X) for z in (y, y * scale + offset))
+    np.testing.assert_allclose((moved - offset) / scale, plain, atol=1e-4)
+
+
+def test_the_order_of_rows_and_columns_does_not_matter(rng):
+    X = rng.normal(size=(500, 1)) + rng.normal(size=(500, 15)) > 0
+    y = X[:, 0] + 2.0 * X[:, 1] * X[:, 2] + rng.normal(size=500)
+    rows, shuffled = rng.permutation(500), X[:, rng.permutation(15)]
+    expected = FourierLassoCV().fit(X, y).predict(X)
+    found = FourierLassoCV().fit(shuffled[rows], y[rows]).predict(shuffled)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["copied", "nested"])
+def test_products_with_the_same_rows_do_not_fill_the_working_set(kind, rng, monkeypatch):
+    monkeypatch.setattr(path, "MAX_WORKING", 100)  # There are 1,830 products.
+    if kind == "copied":
+        X = np.tile(rng.random((1000, 3)) < 0.3, 20)
+    else:
+        X = rng.random((1000, 1)) < np.linspace(0.1, 0.9, 60)
+    truth = X[:, 10] + 2.0 * X[:, 20] * X[:, 30]
+    model = FourierLassoCV().fit(X, truth + rng.normal(0, 0.3, 1000))
+    assert np.std(model.predict(X) - truth) < 0.06
 
 
 @pytest.mark.parametrize("noise", [0.3, 3])
