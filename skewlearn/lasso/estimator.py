@@ -3,10 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from skewlearn._shared.checks import atomic, check_number, check_size, generator
 from skewlearn._shared.folds import deal
 from skewlearn._shared.threads import progress
+from skewlearn.lasso.coding import depends_on_coding, is_affordable, unflipped
 from skewlearn.lasso.path import Fit, Path
 from skewlearn.scan.loops import count_visits
 from skewlearn.scan.regressor import BitsRegressor
@@ -24,10 +26,12 @@ class FourierLassoCV(BitsRegressor):
 
     It minimises mean(r^2) / 2 + alpha sum_j abs(b_j) over the effects b_j against each column's
     commoner value, with y scaled to sd 1. Only a working set of products is ever formed, and one
-    scan of the residual finds any that should join it. Where very many single bits matter a
-    little, as words do, an additive fit close to ridge regression predicts better, so the folds
-    judge that too. A product of several bits must occur in two rows to be considered,
-    and of the products that occur in just the same rows, only the shortest is.
+    scan of the residual finds any that should join it. The folds judge two other fits too. One has
+    effects against 0, in columns where 1 is commoner. The other is additive and close to ridge
+    regression, which predicts better where very many single bits matter a little, as words do.
+
+    A product of several bits must occur in two rows to be considered. Of the products that occur
+    in just the same rows, only the shortest is.
 
     Parameters
     ----------
@@ -79,24 +83,26 @@ class FourierLassoCV(BitsRegressor):
         check_size(count_visits(rows.X, order), MAX_VISITS, "products in these rows", remedy)
 
         sd = float(np.sqrt(np.average(rows.z**2, weights=rows.weights)))
-        best = self._best_fit(rows, sd, order)
+        best, flipped = self._best_fit(rows, sd, order)
 
         values = best.values * sd * rows.scale
         values[0] += rows.mean
-        # A rarer bit is (1 - psi) / 2, or (1 + psi) / 2 where the column was flipped.
-        self._set_spectrum(TermArrays(*substitute(best.terms, values, 0.5, rows.flipped - 0.5)))
+        # A bit is (1 - psi) / 2, or (1 + psi) / 2 where the column was flipped.
+        self._set_spectrum(TermArrays(*substitute(best.terms, values, 0.5, flipped - 0.5)))
         self.alpha_, self.l1_ratio_ = best.alpha, best.l1_ratio
         self.cv_score_ = 1 - best.error if best.error < np.inf else 0.0
         return self
 
-    def _best_fit(self, rows: PreparedRows, sd: float, order: int) -> Fit:
-        """The lowest held-out error along the lasso's path and the additive near-ridge's."""
+    def _best_fit(self, rows: PreparedRows, sd: float, order: int) -> tuple[Fit, np.ndarray]:
+        """The fit with the lowest held-out error on any path, and the columns that it flips."""
         held = _inner_folds(rows, generator(self.random_state))
         best = Fit(np.inf, np.inf, 1.0, np.zeros((1, 0), np.int32), np.zeros(1))  # The mean.
-        models = [(order, 1.0), (1, NEAR_RIDGE)] if sd and order else []
+        if not (sd and order):
+            return best, rows.flipped
         with progress(None, self.verbose, "Lasso", unit=" penalties") as progress_bar:
-            for max_order, l1_ratio in models:
-                path = Path(rows.X, rows.z / sd, rows.weights, held, max_order, l1_ratio)
+
+            def improve(best: Fit, X: sparse.csr_array, max_order: int, l1_ratio: float) -> Fit:
+                path = Path(X, rows.z / sd, rows.weights, held, max_order, l1_ratio)
                 errors = []
                 for fit in path:
                     progress_bar.update()
@@ -105,7 +111,17 @@ class FourierLassoCV(BitsRegressor):
                         best = fit
                     if path.is_finished(errors):
                         break
-        return best
+                return best
+
+            lasso = improve(best, rows.X, order, 1.0)
+            best = improve(lasso, rows.X, 1, NEAR_RIDGE)
+            if depends_on_coding(lasso.terms, rows.flipped):
+                given = unflipped(rows.X, rows.flipped)
+                if is_affordable(given, rows.X, order, MAX_VISITS):
+                    as_given = improve(best, given, order, 1.0)
+                    if as_given is not best:
+                        return as_given, np.zeros_like(rows.flipped)
+        return best, rows.flipped
 
 
 def _inner_folds(rows: PreparedRows, rng: np.random.Generator) -> np.ndarray:

@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from skewlearn import FourierLassoCV, datasets
 from skewlearn._shared.folds import held_out
-from skewlearn.lasso import descent, estimator, path, screening
+from skewlearn.lasso import coding, descent, estimator, path, screening
 from skewlearn.walsh.terms import Terms
 from tests.oracles import assert_same, cube, random_rows, random_spectrum, terms_up_to
 
@@ -71,6 +71,34 @@ def test_columns_that_are_mostly_ones_are_treated_alike():
     flipped = X ^ [1, 0, 0, 1, 0, 1]
     ours, theirs = (FourierLassoCV().fit(A, y).predict(A) for A in (X, flipped))
     assert np.std(ours - theirs) < 0.1
+
+
+def dense_rows(rng, threshold):
+    """Correlated bits, and a y that is simple in their products as they are given."""
+    X = (rng.normal(size=(1500, 1)) + rng.normal(size=(1500, 12)) > threshold).astype(int)
+    return X, (X[:, :6] * X[:, 6:]) @ [1, -1, 1, -1, 1, -1] + rng.normal(0, 0.7, 1500)
+
+
+@pytest.mark.parametrize("threshold", [0, -0.7])
+def test_the_folds_can_choose_the_products_of_the_bits_as_given(threshold, rng):
+    X, y = dense_rows(rng, threshold)
+    model = FourierLassoCV().fit(X, y)
+    design = np.column_stack(list(expand(X, 2).values()))
+    exact = ElasticNet(model.alpha_, l1_ratio=1, tol=1e-10).fit(design, y / y.std())
+    assert np.std(model.predict(X) / y.std() - exact.predict(design)) < 0.005
+
+
+def test_the_bits_as_given_are_left_alone_if_their_scan_is_too_dear(rng, monkeypatch):
+    X, y = dense_rows(rng, -0.7)
+    both = FourierLassoCV().fit(X, y).cv_score_
+    monkeypatch.setattr(coding, "MAX_EXTRA_WORK", 2)
+    assert FourierLassoCV().fit(X, y).cv_score_ < both
+
+
+def test_only_a_product_with_a_flipped_bit_depends_on_the_coding():
+    terms = np.array([[-1, -1, -1], [3, -1, -1], [0, 1, -1]])
+    verdicts = [coding.depends_on_coding(terms, flipped) for flipped in np.eye(4, dtype=bool)]
+    assert verdicts == [True, True, False, False]
 
 
 def test_y_without_noise_is_fitted_closely_from_many_repeats():
