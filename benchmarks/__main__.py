@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 RESULTS = Path(__file__).resolve().parent.parent / "book" / "data" / "benchmarks.json"
-MODULES = ["speed", "selection", "spectra", "boosting"]
+MODULES = ["speed", "selection", "spectra", "lasso", "boosting"]
 PACKAGES = (
     "skewlearn numpy scipy scikit-learn numba dask abess lightgbm interpret-core pygam fht-cpu"
 )
