@@ -73,7 +73,7 @@ def test_an_interrupted_fit_keeps_the_old_model(model, monkeypatch):
     def interrupt(*args, **kwargs):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("tqdm.tqdm", interrupt)
+    monkeypatch.setattr("skewlearn._shared.threads._bar_class", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:, :2], 1 - y)
     np.testing.assert_array_equal(model.predict(X), before)

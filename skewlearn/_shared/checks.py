@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from sklearn.utils.validation import column_or_1d
 
+from skewlearn._shared.compiled import filters_lock
+
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -81,7 +83,8 @@ def check_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
             f"X has {n_rows} rows but {name} has {shape[0]} values (inconsistent numbers of "
             "samples). Give one value for each row."
         )
-    return column_or_1d(values, warn=name == "y")
+    with filters_lock(values):
+        return column_or_1d(values, warn=name == "y")
 
 
 def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:

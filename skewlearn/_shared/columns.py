@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from skewlearn._shared.checks import check_unmasked
+from skewlearn._shared.compiled import filters_lock
 
 MAX_SPARSE_CELLS = 2 * 10**8  # 1.6 GB once dense.
 MOSTLY_NUMBERS = 0.8  # With a larger share of numbers among its labels, a column was misread.
@@ -69,7 +70,8 @@ def as_table(X: Any) -> Any:
     table = np.asarray(X)
     if table.dtype.kind == "U" and not isinstance(X, np.ndarray):  # Numbers beside text in a list.
         table = np.asarray(X, dtype=object)
-    return check_array(table, dtype=None, ensure_all_finite=False)
+    with filters_lock(table):
+        return check_array(table, dtype=None, ensure_all_finite=False)
 
 
 def read_columns(table: Any, labelled: Sequence[bool] | None = None) -> list[np.ndarray]:
@@ -97,7 +99,9 @@ def _read(name: Any, column: Any, labelled: bool | None) -> np.ndarray:
     is_numeric = kind in "biuf" and not labelled
     if hasattr(column, "iloc"):
         dtype, missing = (float, np.nan) if is_numeric else (object, None)
-        column = (column if is_numeric else column.astype(object)).to_numpy(dtype, na_value=missing)
+        with filters_lock(column):
+            column = column if is_numeric else column.astype(object)
+            column = column.to_numpy(dtype, na_value=missing)
     if not is_numeric:
         cells = column.tolist()
         try:

@@ -16,8 +16,10 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, register_jitable
+from numba.np.ufunc import parallel
 
 # numba's own cache notices edits to a loop's file, but not to the instructions in this one.
 _THIS_SOURCE = zlib.crc32(pkgutil.get_data(__name__, "compiled.py") or b"")
@@ -25,7 +27,18 @@ _THIS_SOURCE = zlib.crc32(pkgutil.get_data(__name__, "compiled.py") or b"")
 
 def n_threads() -> int:
     """The threads to use: all cores, unless NUMBA_NUM_THREADS or numba.set_num_threads says."""
-    return numba.get_num_threads()
+    # Asking would start numba's pool, which fixes the start method of the user's multiprocessing.
+    return numba.get_num_threads() if parallel._is_initialized else numba.config.NUMBA_NUM_THREADS
+
+
+def filters_lock(data: Any) -> Any:
+    """Hold this around a call on `data` that swaps the warning filters out and back.
+
+    scikit-learn's checks, pandas' conversions and numba's compiler all do, and two such swaps that
+    overlap leave one in place for good. Never wait for another thread while holding it. Reading
+    Dask's data does wait, so that goes without.
+    """
+    return contextlib.nullcontext() if hasattr(data, "__dask_graph__") else global_compiler_lock
 
 
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:

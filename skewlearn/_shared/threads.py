@@ -1,5 +1,6 @@
 """Work in blocks: shared among threads, open to Ctrl-C, and counted on a progress bar."""
 
+import functools
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -29,6 +30,12 @@ def blocks(length: int, size: float) -> list[slice]:
 
 def progress(items: Iterable[Any] | None, verbose: bool, label: str, **options: Any) -> Any:
     """A tqdm bar that shows only when `verbose`."""
-    from tqdm import tqdm
+    return _bar_class()(items, desc=label, disable=not verbose, miniters=1, **options)
 
-    return tqdm(items, desc=label, disable=not verbose, **options)
+
+@functools.cache
+def _bar_class() -> Any:
+    """tqdm, less the thread that it leaves running and the lock that fixes the start method."""
+    from tqdm.std import TqdmDefaultWriteLock, tqdm
+
+    return type("Bar", (tqdm,), {"monitor_interval": 0, "_lock": TqdmDefaultWriteLock.th_lock})

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skewlearn._shared import checks
 from skewlearn._shared.columns import as_table, check_columns, read_columns
+from skewlearn._shared.compiled import filters_lock
 from skewlearn._shared.threads import blocks, in_threads
 from skewlearn._shared.weights import check_weights
 from skewlearn.multiscale.boosting.fit import fit_additive
@@ -294,7 +295,8 @@ def _classes(y: np.ndarray) -> np.ndarray:
         raise ValueError(
             "y has missing labels, or mixes text and numbers. Drop those rows, or use one type."
         ) from None
-    check_classification_targets(np.repeat(classes, 3))  # Repeated, or it warns that all differ.
+    with filters_lock(classes):  # Repeated, or it warns that all differ.
+        check_classification_targets(np.repeat(classes, 3))
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes[0]}. Give rows of at least two.")
     if len(classes) > MAX_CLASSES:

@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_array
 
 from skewlearn._shared.checks import check_number, check_unmasked
 from skewlearn._shared.columns import check_names, column_names
-from skewlearn._shared.compiled import compiled
+from skewlearn._shared.compiled import compiled, filters_lock
 from skewlearn._shared.threads import blocks, in_threads
 
 # A boolean array, or a CSR array whose stored entries are exactly the ones, in rising order.
@@ -25,24 +25,30 @@ def check_bits(X: Any, binarize: float | None = None, *, min_rows: int = 1) -> B
     check_unmasked(X, "X")
     names = column_names(X)
     if hasattr(X, "iloc") and X.ndim == 2 and X.size:
-        if all(getattr(dtype, "fill_value", None) == 0 for dtype in set(X.dtypes)):
-            X = X.sparse.to_coo()
-        elif X.dtypes.nunique() > 1:  # One array of them all would hold Python objects.
+        with filters_lock(X):
+            dtypes = set(X.dtypes)
+        if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+            with filters_lock(X):
+                X = X.sparse.to_coo()
+        elif len(dtypes) > 1:  # One array of them all would hold Python objects.
             labels = names or range(X.shape[1])
-            columns = [X.iloc[:, [i]].to_numpy() for i in range(X.shape[1])]
+            with filters_lock(X):
+                columns = [X.iloc[:, [i]].to_numpy() for i in range(X.shape[1])]
             pairs = zip(columns, labels, strict=True)
             return np.vstack([_dense_bits(x, binarize, [name]).T for x, name in pairs]).T
         else:
-            X = X.to_numpy()
+            with filters_lock(X):
+                X = X.to_numpy()
     if sparse.issparse(X) and X.format == "coo" and X.dtype.kind in "iu":
         X = X.astype(float)  # Converting adds up duplicates, and small integers would wrap.
-    X = check_array(
-        np.asarray(X) if isinstance(X, np.ndarray) else X,
-        accept_sparse="csr",
-        dtype=None,
-        ensure_all_finite=False,
-        ensure_min_samples=min_rows,
-    )
+    with filters_lock(X):
+        X = check_array(
+            np.asarray(X) if isinstance(X, np.ndarray) else X,
+            accept_sparse="csr",
+            dtype=None,
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
+        )
     read = _sparse_bits if sparse.issparse(X) else _dense_bits
     return read(X, binarize, names or range(X.shape[1]))
 
