@@ -79,7 +79,7 @@ def dense_rows(rng, threshold):
     return X, (X[:, :6] * X[:, 6:]) @ [1, -1, 1, -1, 1, -1] + rng.normal(0, 0.7, 1500)
 
 
-@pytest.mark.parametrize("threshold", [0, -0.7])
+@pytest.mark.parametrize("threshold", [-0.05, -0.7])
 def test_the_folds_can_choose_the_products_of_the_bits_as_given(threshold, rng):
     X, y = dense_rows(rng, threshold)
     model = FourierLassoCV().fit(X, y)
