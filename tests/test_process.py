@@ -89,15 +89,14 @@ def test_fits_in_four_threads_change_nothing():
 import time
 
 # Give the other threads time to overlap with each swap of the filters.
-enter = warnings.catch_warnings.__enter__
+leave = warnings.catch_warnings.__exit__
 
-def linger(self):
-    log = enter(self)
+def linger(self, *error):
     if "numba" not in sys._getframe(1).f_code.co_filename:  # Its compiler swaps thousands of times.
         time.sleep(0.02)
-    return log
+    leave(self, *error)
 
-warnings.catch_warnings.__enter__ = linger
+warnings.catch_warnings.__exit__ = linger
 with ThreadPoolExecutor(4) as pool:
     for name in NAMES:
         list(pool.map(use, [name] * 4, [False, True] * 2))
