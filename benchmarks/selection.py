@@ -1,5 +1,6 @@
 """The sparse search against abess, and on its own at scale."""
 
+import warnings
 from itertools import combinations
 from typing import Any
 
@@ -45,7 +46,7 @@ def sparse_abess(quick: bool) -> Comparison:
         Figure(
             "Time, ours / abess, worst p from 0.05",
             max(row["our s"] / row["abess s"] for row in rows[1:]),
-            at_most=0.5,
+            at_most=0.25,
         ),
         Figure("Exact or listed at p = 0.02", rows[0]["exact or listed"], at_least=0.7),
     ]
@@ -57,15 +58,32 @@ def sparse_abess(quick: bool) -> Comparison:
     return Comparison("Sparse search and abess", method, rows, figures)
 
 
+NOISES: dict[str, Any] = {
+    "normal": lambda X, rng: rng.normal(size=len(X)),
+    "lognormal": lambda X, rng: rng.lognormal(size=len(X)),
+    "t, 3 degrees of freedom": lambda X, rng: rng.standard_t(3, len(X)),
+    "0/1, chance 0.02": lambda X, rng: rng.random(len(X)) < 0.02,
+    "one bit triples the sd": lambda X, rng: rng.normal(0, 1 + 2 * X[:, 0]),
+}
+
+
 def sparse_noise(quick: bool) -> Comparison:
-    rows: list[dict[str, Any]] = []
-    for p in (0.02, 0.1, 0.5):
-        data = (planted([], (750, 100), p, seed)[:2] for seed in range(2 if quick else 200))
-        share = np.mean([bool(found(SparseFourierRegressor().fit(*rows))) for rows in data])
-        rows.append({"p": p, "share with a term": share})
-    worst = max(row["share with a term"] for row in rows)
-    figures = [Figure("Fits that report a term, worst p", worst, at_most=0.05)]
-    return Comparison("Sparse search on noise", "750 × 100, normal y, 200 seeds.", rows, figures)
+    def has_a_term(noise: str, p: float, seed: int) -> bool:
+        rng = np.random.default_rng(seed)
+        X = rng.random((1500, 50)) < p
+        with warnings.catch_warnings(action="ignore"):  # A term with a warning still counts.
+            return bool(found(SparseFourierRegressor().fit(X, NOISES[noise](X, rng))))
+
+    seeds, chances = range(2 if quick else 200), (0.03, 0.1, 0.5)
+    rows: list[dict[str, Any]] = [
+        {"noise": noise}
+        | {f"p = {p}": np.mean([has_a_term(noise, p, seed) for seed in seeds]) for p in chances}
+        for noise in NOISES
+    ]
+    worst = max(row[f"p = {p}"] for row in rows for p in chances)
+    figures = [Figure("Fits that report a term, worst noise and p", worst, at_most=0.05)]
+    method = "1,500 × 50 bits and a y of pure noise. The table has the share of 200 seeds."
+    return Comparison("Sparse search on noise", method, rows, figures)
 
 
 WIDE = [1, 1, 2, 2, 2, 2, 3, 3, 3, 3]

@@ -1,6 +1,7 @@
 """The lasso, the Bayesian fit, error bars and trees, against their peers and the truth."""
 
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -91,14 +92,13 @@ def landscape(name: str) -> tuple[np.ndarray, np.ndarray]:
     return table[:, :-1], table[:, -1]
 
 
-def covered(estimate: Spectrum, truth: Spectrum) -> list[bool]:
+def covered(estimate: Spectrum, truth: Spectrum) -> dict[tuple[int, ...], bool]:
     """For each term but the constant, whether its 95% interval holds the truth."""
     errors = (estimate.stderr or {}).items()
-    return [abs(estimate[j] - truth.get(j, 0.0)) <= 1.96 * error for j, error in errors if j]
+    return {j: abs(estimate[j] - truth.get(j, 0.0)) <= 1.96 * error for j, error in errors if j}
 
 
-def coverage(rows: list[dict[str, Any]]) -> list[Figure]:
-    shares = [row["coverage"] for row in rows]
+def coverage(shares: list[Any]) -> list[Figure]:
     return [
         Figure("Lowest coverage of 95% intervals", min(shares), at_least=0.88),
         Figure("Highest coverage of 95% intervals", max(shares), at_most=0.99),
@@ -127,7 +127,8 @@ def landscapes(quick: bool) -> Comparison:
                     ours = BayesianFourierRegressor().fit(X[seen], y[seen])
                 peer = LGBMRegressor(**settings, n_jobs=1, verbose=-1).fit(X[seen], y[seen])
                 errors = [1 - model.score(X, y) for model in (ours, peer)]
-                runs.append([*errors, np.mean(covered(ours.spectrum_, truth)), bool(caught)])
+                hits = list(covered(ours.spectrum_, truth).values())
+                runs.append([*errors, np.mean(hits), bool(caught)])
             keys = "our error", "LightGBM's", "coverage", "warned"
             rows.append({"set": name, "p": p} | dict(zip(keys, np.mean(runs, axis=0), strict=True)))
     ratio = geometric_mean([row["our error"] / row["LightGBM's"] for row in rows])
@@ -136,26 +137,39 @@ def landscapes(quick: bool) -> Comparison:
         "the whole cube, over the variance. Coverage is of orders 1 and 2. LightGBM has 300 trees "
         "of 8 leaves, a learning rate of 0.05, and at least 3 rows a leaf."
     )
-    figures = [Figure("Error, ours / LightGBM", ratio, at_most=0.85), *coverage(rows)]
+    figures = [Figure("Error, ours / LightGBM", ratio, at_most=0.85)]
+    figures += coverage([row["coverage"] for row in rows])
     return Comparison("Bayesian fit on landscapes", method, rows, figures)
 
 
 def dss_intervals(quick: bool) -> Comparison:
     f, rows = Spectrum({(0, 1): 1, (2, 3): -1, (4,): 0.5}, 20), []
-    for p in (0.02, 0.05, 0.1, 0.3, 0.5):
-        for noise in ("equal", "unequal"):
-            hits = []
-            for seed in range(2 if quick else 200):
-                rng = np.random.default_rng(seed)
-                X, y = datasets.make_skewed(f, 750, p, random_state=rng)
-                y += rng.normal(0, 0.5 + X[:, 5] * (noise == "unequal"))
-                hits += covered(DSSRegressor().fit(X, y).spectrum_, theory.dss_mean(f, p))
-            rows.append({"p": p, "noise": noise, "coverage": np.mean(hits)})
+    shares: list[Any] = []
+    groups: dict[str, Any] = {
+        "single bits": lambda term: len(term) == 1,
+        "pairs": lambda term: len(term) == 2,
+        "true terms": lambda term: term in f,
+        "terms with that bit": lambda term: 5 in term,
+    }
+    for p, noise in product((0.02, 0.05, 0.1, 0.3, 0.5), ("equal", "unequal")):
+        hits: list[Any] = []
+        for seed in range(2 if quick else 200):
+            rng = np.random.default_rng(seed)
+            X, y = datasets.make_skewed(f, 750, p, random_state=rng)
+            y += rng.normal(0, 0.5 + X[:, 5] * (noise == "unequal"))
+            hits += covered(DSSRegressor().fit(X, y).spectrum_, theory.dss_mean(f, p)).items()
+        by_group = {
+            name: np.mean([hit for term, hit in hits if belongs(term)])
+            for name, belongs in groups.items()
+        }
+        rows.append({"p": p, "noise": noise} | by_group)
+        shares += by_group.values()
     method = (
         "750 × 20 bits, three true terms, 200 seeds. An interval covers if it holds the exact mean "
-        "of DSS. The noise has sd 0.5; where unequal, it is three times that when one bit is set."
+        "of DSS. The noise has sd 0.5; where unequal, it is three times that when one idle bit is "
+        "set. Each group of terms is judged alone."
     )
-    return Comparison("DSS intervals", method, rows, coverage(rows))
+    return Comparison("DSS intervals", method, rows, coverage(shares))
 
 
 def forest(quick: bool) -> Comparison:

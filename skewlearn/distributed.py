@@ -1,8 +1,9 @@
 """The same fits on Dask: workers scan their chunks into tables, and the tables add in a tree."""
 
+import contextlib
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,13 +11,15 @@ from scipy import sparse
 from sklearn.base import clone
 
 from skewlearn._shared import checks
-from skewlearn._shared.columns import as_table, check_columns, read_columns
+from skewlearn._shared.columns import LABELS, NUMBERS, Format, as_objects, find_format, read_columns
+from skewlearn._shared.frames import Column, as_table, check_columns, columns_of
+from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.threads import blocks
 from skewlearn._shared.weights import check_weights
-from skewlearn.multiscale.chunks import Chunks
+from skewlearn.multiscale.chunks import Chunks, Rows
 from skewlearn.multiscale.estimators import MultiscaleBoostRegressor, fit_chunks
 from skewlearn.multiscale.losses import SquaredError
-from skewlearn.multiscale.sample import Rows, make_rows
+from skewlearn.multiscale.sample import make_rows
 from skewlearn.papers.termwise import SingleScanRegressor, fit_tally, scan_chunk
 from skewlearn.walsh.bits import check_bits
 
@@ -24,6 +27,7 @@ __all__ = ["fit"]
 
 T = TypeVar("T")
 BRANCHES = 4  # The tables that one task adds. Its worker holds them all, and they can be large.
+JUDGED_CELLS = 10_000  # Distinct cells of a column: plenty to tell what it holds.
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -86,11 +90,11 @@ def _fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
 def _fit_booster(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
     is_frame = hasattr(X, "columns")
     chunks = _with_targets(X if is_frame else X.rechunk({1: -1}), y, sample_weight)
-    labelled = np.zeros(X.shape[1], bool)  # Every chunk must read a column in the same way.
+    formats = [Format(NUMBERS)] * X.shape[1]  # Every chunk must read a column in the same way.
     if any(dtype.kind not in "biuf" for dtype in (X.dtypes if is_frame else [X.dtype])):
-        labelled = chunks.reduce(_find_labels, operator.or_)
+        formats = [*map(find_format, chunks.reduce(_distinct_cells, _join_cells))] or formats
     estimator.link_ = "identity"
-    fit_chunks(estimator, chunks.map(functools.partial(_rows, labelled)), SquaredError)
+    fit_chunks(estimator, chunks.map(functools.partial(_rows, formats)), formats, SquaredError)
 
 
 def _fit_scan(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
@@ -98,10 +102,15 @@ def _fit_scan(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
     scanner = clone(estimator)
     if not hasattr(X, "columns") and X.numblocks[1] > 1:
         scanner.binarize = None  # Each site has done that.
-    tally = chunks.reduce(lambda piece: scan_chunk(scanner, *piece))
+    tally = chunks.reduce(functools.partial(_scan, scanner))
     if not tally.n_rows:
         raise ValueError("There are no rows to fit. Give at least one a non-zero weight.")
     fit_tally(estimator, tally)
+
+
+def _scan(scanner: Any, piece: tuple[Any, ...]) -> Any:
+    with _in_one_chunk():
+        return scan_chunk(scanner, *piece)
 
 
 class _DaskChunks(Chunks):
@@ -163,16 +172,45 @@ def _join(parts: list[tuple[np.ndarray, int]]) -> np.ndarray:
     return np.unpackbits(packed, axis=0, count=parts[0][1]).view(bool)
 
 
-def _find_labels(piece: tuple[Any, ...]) -> np.ndarray:
-    if not piece[0].shape[0]:
-        return np.zeros(piece[0].shape[1], bool)
-    return np.array([column.dtype == object for column in read_columns(as_table(piece[0]))])
+def _distinct_cells(piece: tuple[Any, ...]) -> list[Column]:
+    """Enough of each column of a chunk to judge its format, once joined with the other chunks'."""
+    return list(map(_distinct, columns_of(as_table(piece[0])))) if piece[0].shape[0] else []
 
 
-def _rows(labelled: np.ndarray, piece: tuple[Any, ...]) -> Rows:
+def _distinct(column: Column) -> Column:
+    if column.cells.dtype.kind in "biufcmM":
+        return column._replace(cells=column.cells[:1])
+    cells = np.fromiter(set(column.cells.tolist()), object)
+    return column._replace(cells=cells[np.argsort(row_keys([cells]))[:JUDGED_CELLS]])
+
+
+def _join_cells(first: list[Column], second: list[Column]) -> list[Column]:
+    return [*map(_join_column, first, second)] or first or second
+
+
+def _join_column(first: Column, second: Column) -> Column:
+    parts = [first.cells, second.cells]
+    if first.cells.dtype != second.cells.dtype:  # As when one chunk has only missing values.
+        parts = [np.fromiter(as_objects(cells), object) for cells in parts]
+    return _distinct(first._replace(cells=np.concatenate(parts)))
+
+
+def _rows(formats: list[Format], piece: tuple[Any, ...]) -> Rows:
     X, y, weights = piece
-    columns = [np.zeros(0, object if is_label else float) for is_label in labelled]
-    if n_rows := X.shape[0]:
-        columns = read_columns(as_table(X), labelled.tolist())
-    weights = check_weights(weights, n_rows, all_zero=True)
-    return make_rows(columns, checks.check_target(y, n_rows), weights)
+    columns = [np.zeros(0, object if kind == LABELS else float) for kind, _ in formats]
+    with _in_one_chunk():
+        if n_rows := X.shape[0]:
+            columns = read_columns(as_table(X), formats)
+        weights = check_weights(weights, n_rows, all_zero=True)
+        return make_rows(columns, checks.check_target(y, n_rows), weights)
+
+
+@contextlib.contextmanager
+def _in_one_chunk() -> Iterator[None]:
+    """A worker does not know where its chunk starts, so say how an error's row is counted."""
+    try:
+        yield
+    except ValueError as error:
+        if " in row " not in str(error):
+            raise
+        raise ValueError(f"{error} (The row is counted from the start of its chunk.)") from None

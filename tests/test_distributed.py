@@ -4,6 +4,7 @@ import os
 import signal
 import warnings
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -119,6 +120,40 @@ def test_refusals_name_the_remedy_and_lose_nothing():
 def test_the_booster_takes_an_array_in_any_chunks():
     found = distributed.fit(sl.MultiscaleBoostRegressor(), da.from_array(X, (ROWS, (3, 4))), y)
     assert_allclose(found.predict(X), sl.MultiscaleBoostRegressor().fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1", "2"] * 25 + ["a", "b"] * 25,
+        ["2020-01-01", "2020-01-02"] * 25 + ["a", "b"] * 25,
+        [None] * 50 + ["2020-01-01", "2021-01-01"] * 25,
+        pd.date_range("2020", periods=100, tz="Asia/Tokyo"),
+        pd.Categorical(["20", "10"] * 50, ["20", "10"], ordered=True),
+    ],
+)
+def test_a_column_is_judged_whole_and_not_by_partition(cells):
+    frame, target = pd.DataFrame({"a": cells}), np.arange(100) / 10 + np.arange(100) % 2
+    found = distributed.fit(sl.MultiscaleBoostRegressor(), dd.from_pandas(frame, 4), target)
+    expected = sl.MultiscaleBoostRegressor().fit(frame, target)
+    (axis,), (expected_axis,) = found.model_.axes, expected.model_.axes
+    assert (axis.format, axis.order) == (expected_axis.format, expected_axis.order)
+    assert_allclose(found.predict(frame), expected.predict(frame), atol=1e-6)
+
+
+def test_a_partition_of_nothing_but_none_may_stand_beside_dates():
+    days = pd.DataFrame({"a": pd.date_range("2020", periods=50, unit="ns")})
+    parts = [dask.delayed(part) for part in (pd.DataFrame({"a": [None] * 50}), days)]
+    table = dd.from_delayed(parts, meta=days.head(0), verify_meta=False)
+    model = distributed.fit(sl.MultiscaleBoostRegressor(), table, np.r_[np.zeros(50), :50])
+    assert_allclose(model.predict(days), np.arange(50), atol=1)
+
+
+@pytest.mark.parametrize("model", [sl.DSSRegressor(), sl.MultiscaleBoostRegressor()])
+def test_a_refusal_says_how_its_row_is_counted(model):
+    table = dd.from_pandas(pd.DataFrame({"a": ["0", "1"] * 4 + ["1", "?"]}), 1)
+    with pytest.raises(ValueError, match=r"'\?' in row 9.*start of its chunk"):
+        distributed.fit(model, table, np.arange(10))
 
 
 @pytest.mark.parametrize("n_rows", [900, 80_000])

@@ -5,11 +5,11 @@ import pytest
 from scipy import sparse
 
 import skewlearn as sl
-from skewlearn._shared import columns
+from skewlearn._evidence import classes
+from skewlearn._shared import frames
 from skewlearn.bayesian import estimator as bayesian
 from skewlearn.lasso import estimator as lasso
 from skewlearn.lasso import path
-from skewlearn.multiscale import estimators as multiscale
 from skewlearn.walsh import from_trees, terms
 
 
@@ -33,14 +33,14 @@ def test_tables_are_refused_one_bit_past_their_limits():
 
 
 def test_sparse_input_to_a_booster_is_made_dense_up_to_its_limit(monkeypatch):
-    monkeypatch.setattr(columns, "MAX_SPARSE_CELLS", 12)
-    assert columns.as_table(sparse.csr_array((4, 3))).shape == (4, 3)
+    monkeypatch.setattr(frames, "MAX_SPARSE_CELLS", 12)
+    assert frames.as_table(sparse.csr_array((4, 3))).shape == (4, 3)
     with pytest.raises(ValueError, match="too large"):
-        columns.as_table(sparse.csr_array((13, 1)))
+        frames.as_table(sparse.csr_array((13, 1)))
 
 
 def test_the_limits_that_are_too_costly_to_reach_are_as_stated():
     assert (lasso.MAX_VISITS, path.MAX_WORKING) == (10**11, 50_000)
     assert (bayesian.MAX_ROWS, bayesian.TUNING_ROWS) == (20_000, 1500)
     assert (from_trees.MAX_PRODUCTS, from_trees.MAX_TABLE_BITS) == (20_000_000, 20)
-    assert (columns.MAX_SPARSE_CELLS, multiscale.MAX_CLASSES) == (200_000_000, 200)
+    assert (frames.MAX_SPARSE_CELLS, classes.MAX_CLASSES) == (200_000_000, 200)

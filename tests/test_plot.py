@@ -1,6 +1,8 @@
 import io
+from itertools import pairwise
 from xml.sax.saxutils import escape
 
+import matplotlib.dates
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -140,3 +142,123 @@ def test_the_axis_names_the_scale_of_the_curve(model, target, label, axis):
     assert ax.get_ylabel() == axis
     rows = frame.head(2).assign(**{"=A1": frame["=A1"].value_counts().index})
     assert_allclose(ax.lines[-1].get_ydata(), model.contributions(rows)[:, 2].reshape(2, -1)[:, -1])
+
+
+def ticks(ruler):
+    """The place and the text of each tick that is in view and named, once the figure is drawn."""
+    ruler.figure.canvas.draw()
+    low, high = ruler.get_view_interval()
+    pairs = zip(ruler.get_majorticklocs(), ruler.get_majorticklabels(), strict=True)
+    return {place: label for place, label in pairs if low <= place <= high and label.get_text()}
+
+
+def texts(ruler):
+    return [label.get_text().replace("\n", " ") for label in ticks(ruler).values()]
+
+
+def assert_legible(ruler):
+    labels = ticks(ruler).values()
+    boxes = [label.get_window_extent() for label in labels]
+    assert len(boxes) > 1 and not any(one.overlaps(other) for one, other in pairwise(boxes))
+    assert all(ruler.figure.bbox.padded(1).contains(*at) for box in boxes for at in box.corners())
+    assert min(label.get_fontsize() for label in labels) >= 6
+
+
+def small_panel():
+    return plt.subplots(figsize=(3.2, 3), layout="constrained")[1]
+
+
+def with_a_pair(cells):
+    """A booster of these cells, which rise, and of a number with which they interact."""
+    other = np.random.default_rng(0).integers(3, size=len(cells))
+    table = pd.DataFrame({"a": cells, "b": other})
+    target = np.linspace(-1, 1, len(cells)) * other
+    return sl.MultiscaleBoostRegressor(max_rounds=60).fit(table, target), table
+
+
+@pytest.mark.parametrize("step", ["7D", "5min"])
+@pytest.mark.parametrize("has_missing", [False, True])
+def test_dates_are_shown_as_dates_where_they_lie(step, has_missing):
+    days = pd.Series(pd.date_range("2020-01-01", periods=300, freq=step))
+    model, _ = with_a_pair(days.where(days.index % 10 > 0) if has_missing else days)
+    for draw, term in [(plot.effect, "a"), (plot.effect, ("a", "b")), (plot.scales, "a")]:
+        ruler = draw(model, term, ax=plt.subplots(figsize=(4.5, 3), layout="constrained")[1]).xaxis
+        assert_legible(ruler)
+        shown = dict(zip(ticks(ruler), texts(ruler), strict=True))
+        if has_missing and draw is plot.effect:
+            assert shown.popitem()[1] == "missing"
+        assert_allclose(
+            matplotlib.dates.date2num(pd.to_datetime([*shown.values()])), [*shown], rtol=1e-10
+        )
+    assert ruler.axes.lines[0].get_xdata()[-1] == pytest.approx(
+        matplotlib.dates.date2num(days.max()), abs=1e-6
+    )
+
+
+def test_dates_may_run_up_a_map_or_to_the_end_of_the_calendar():
+    _, table = with_a_pair(pd.date_range("2020-01-01", periods=300, freq="7D", unit="s"))
+    target = table.index * table.b
+    model = sl.MultiscaleBoostRegressor().fit(table[["b", "a"]], target)
+    assert "2022" in texts(plot.effect(model, ("a", "b")).yaxis)
+    table.loc[299, "a"] = np.datetime64("9999-12-31")
+    assert texts(plot.effect(model.fit(table, target), "a").xaxis) == ["2020-01-01", "9999-12-31"]
+
+
+@pytest.mark.parametrize(("unit", "name"), [("D", "days"), ("h", "hours"), ("s", "seconds")])
+def test_durations_say_their_unit(unit, name):
+    model, _ = with_a_pair(pd.to_timedelta(np.arange(300) // 6, unit))
+    for ax in (plot.effect(model, "a"), plot.scales(model, "a")):
+        assert ax.get_xlabel() == f"a ({name})"
+        assert_allclose(ax.lines[0].get_xdata(), np.arange(50))
+
+
+def test_ordered_categories_are_drawn_in_order_with_their_own_effects():
+    order = ["low", "mid", "high"]
+    cells = pd.Categorical(np.repeat(order, [60, 140, 100]), ["none", *order], ordered=True)
+    model, table = with_a_pair(cells)
+    curve, pair = plot.effect(model, "a"), plot.effect(model, ("a", "b"))
+    assert texts(curve.xaxis) == texts(pair.xaxis) == order
+    expected = model.contributions(pd.DataFrame({"a": order, "b": 0}))
+    assert_allclose(curve.lines[-1].get_ydata(), expected[:, 0])
+    assert_allclose(pair.collections[0].get_array()[0], expected[:, 2])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Strongly disagree", "Disagree a little", "Neither agree nor disagree", "Agree", "Other"],
+        ["Aberdeen", "Bradford", "Coventry", "Dumfries", "Eastwood"],
+        [f"accounts_payable_{number}" for number in range(15)],
+    ],
+)
+def test_long_labels_are_whole_and_legible_in_a_small_panel(names):
+    model, _ = with_a_pair(pd.Categorical(np.repeat(names, 20), names, ordered=True))
+    ruler = plot.effect(model, "a", ax=small_panel()).xaxis
+    assert_legible(ruler)
+    assert texts(ruler) == names
+    ruler.figure.set_size_inches(40, 3)
+    ruler.figure.canvas.draw()
+    assert {label.get_rotation() for label in ticks(ruler).values()} == {0}
+
+
+def test_very_long_labels_leave_room_for_the_plot_and_still_differ():
+    names = [f"{'a very long answer, ' * 8}number {number}" for number in range(5)]
+    ruler = plot.effect(with_a_pair(np.repeat(names, 20))[0], "a").xaxis
+    assert_legible(ruler)
+    assert [text[-1] for text in texts(ruler)] == list("01234")
+
+
+def test_a_class_that_is_an_interval_can_be_chosen():
+    model = sl.MultiscaleBoostClassifier(n_pairs=0).fit(frame, pd.cut(y, [-99, 0, 1, 99]))
+    assert plot.effect(model, label=pd.Interval(0, 1)).get_ylabel().endswith("(0, 1]")
+
+
+def test_the_papers_booster_remembers_and_draws_dates():
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=900)})
+    y = np.sin(np.arange(900) / 100)
+    model = sl.ScaleSpaceBooster(n_rounds=5).fit(days, y)
+    ax = sl.plot.booster(model, days, y)
+    ax.figure.canvas.draw()
+    assert any(label.get_text().startswith("2021") for label in ax.get_xticklabels())
+    with pytest.raises(ValueError, match="'day' should hold dates"):
+        model.predict(pd.DataFrame({"day": [1.5, 2.5]}))

@@ -6,10 +6,12 @@ import itertools
 import math
 import numbers
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from datetime import date, timedelta
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from narwhals.dependencies import is_pyarrow_chunked_array, is_pyarrow_table
 from sklearn.utils.validation import column_or_1d
 
 from skewlearn._shared.compiled import filters_lock
@@ -25,6 +27,11 @@ def atomic(method: Method) -> Method:
 
     @functools.wraps(method)
     def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        for name, option in vars(self).items():
+            if isinstance(option, Iterator):  # It could be read by only one fit, or half of one.
+                if not (items := list(option)):
+                    raise ValueError(f"{name} is an iterator, and empty or used up. Pass a list.")
+                setattr(self, name, items)
         before = dict(vars(self))
         try:
             return method(self, *args, **kwargs)
@@ -75,32 +82,46 @@ def check_vector(values: Any, n_rows: int, name: str) -> np.ndarray:
     if values is None:
         raise ValueError(f"This fit requires {name} to be passed, but the target {name} is None.")
     check_unmasked(values, name)
-    shape = np.shape(values) if hasattr(values, "shape") else np.asarray(values).shape
-    if len(shape) == 0 or shape[1:] not in ((), (1,)):
+    if is_pyarrow_table(values) and values.num_columns == 1:
+        values = values.column(0)
+    with filters_lock(values):  # In chunks, an Arrow dictionary gives NumPy a value for each null.
+        array = np.asarray(values.combine_chunks() if is_pyarrow_chunked_array(values) else values)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        shape = getattr(values, "shape", array.shape)  # To NumPy, a sparse matrix is one object.
         raise ValueError(f"{name} should be a 1d array, one value a row, but has shape {shape}.")
-    if shape[0] != n_rows:
+    if len(array) != n_rows:
         raise ValueError(
-            f"X has {n_rows} rows but {name} has {shape[0]} values (inconsistent numbers of "
+            f"X has {n_rows} rows but {name} has {len(array)} values (inconsistent numbers of "
             "samples). Give one value for each row."
         )
-    with filters_lock(values):
-        return column_or_1d(values, warn=name == "y")
+    with filters_lock(array):
+        return column_or_1d(array, warn=name == "y")
 
 
 def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     """One finite number for each row, as contiguous float64."""
     values = check_vector(y, n_rows, name)
-    if values.dtype.kind in "mM":
+    types = set(map(type, values)) if values.dtype == object else {values.dtype.type}
+    if any(issubclass(one, np.datetime64 | np.timedelta64 | date | timedelta) for one in types):
         raise ValueError(f"{name} holds dates or durations. Convert them to numbers in one unit.")
     try:
         values = np.ascontiguousarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers ({error}). Convert or drop that row.") from None
+    except (TypeError, ValueError):
+        values = np.array([_as_float(cell, row, name) for row, cell in enumerate(values)])
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
         found = "NaN" if np.isnan(values[row]) else "infinity"
         raise ValueError(f"{name} contains {found} in row {row}. Drop that row, or fill it in.")
     return values
+
+
+def _as_float(cell: Any, row: int, name: str) -> float:
+    try:
+        return np.nan if str(cell) in ("None", "<NA>") else float(cell)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{name} must hold numbers, but has {str(cell)!r} in row {row}. Convert or drop it."
+        ) from None
 
 
 def check_row_order(X: Any, y: Any, sample_weight: Any) -> None:

@@ -1,5 +1,6 @@
 """BayesianFourierRegressor: a posterior over the spectrum. "A prior over scales" derives it.
 
 Read `estimator`, then its steps: `measurements` pools repeated rows, `tuning` chooses the prior,
-and `posterior` conditions it on the rows. `sequences` turns letters into the bits that it takes.
+`peaks` steadies it where a few rows tower over the rest, and `posterior` conditions it on the rows.
+`sequences` turns letters into the bits that it takes, and `sites` finds the terms that they forbid.
 """

@@ -5,28 +5,27 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from skewlearn._evidence.bits import are_identified, prepare_rows
 from skewlearn._shared.checks import atomic, check_number, check_size, warn
 from skewlearn._shared.threads import progress
-from skewlearn.bayesian.measurements import pool_repeats
-from skewlearn.bayesian.posterior import SPARSE_COST, Posterior
-from skewlearn.bayesian.tuning import tune
+from skewlearn.bayesian.measurements import readings
+from skewlearn.bayesian.peaks import MIN_ROWS_TO_JUDGE, guard_against_peaks, worst_share
+from skewlearn.bayesian.posterior import SPARSE_COST
+from skewlearn.bayesian.sites import are_impossible
+from skewlearn.bayesian.tuning import choose_reading, condition
 from skewlearn.scan.regressor import BitsRegressor
-from skewlearn.scan.rows import prepare_rows
-from skewlearn.scan.tally import are_identified, scan_bits
+from skewlearn.scan.tally import scan_bits
 from skewlearn.walsh.terms import TermArrays, Terms, all_terms, count_terms
 
 MAX_ROWS = 20_000  # The triangle of the kernel's factor then takes 1.6 GB.
 TUNING_ROWS = 1500  # Each of tuning's steps takes time with the cube of its rows.
 MAX_STEPS = 10**12  # Some minutes of work on the coefficients.
 STEPS_PER_ENTRY = 500  # What a term costs for each row, apart from its product with the factor.
-MIN_NOISE = 1e-8  # Keeps the kernel positive definite where a row has very many repeats.
 
 # When the leave-one-out errors show that the intervals are wrong.
-MIN_ROWS_TO_JUDGE = 30  # Fewer errors look uneven by chance.
 NO_ERRORS = 1e-3  # A lower mean square is a fit without noise, and the errors are rounding.
 MAX_MEAN_SQUARE = 2  # Twice what it should be.
-ONE_IN = 50  # Of normal errors, the worst one in so many carry about 0.15 of the squares.
-MAX_WORST_SHARE = 0.5  # That is far out of their reach.
+MAX_WORST_SHARE = 0.5  # Far out of the reach of normal errors.
 
 
 class BayesianFourierRegressor(BitsRegressor):
@@ -36,9 +35,15 @@ class BayesianFourierRegressor(BitsRegressor):
     rates, s and the noise maximise the marginal likelihood, on 1,500 rows if there are more. The
     kernel is diagonal in the Walsh basis, so every coefficient has a posterior in closed form.
 
-    Repeated rows are pooled, and their spread informs the noise; but copies that agree exactly
-    count once. It takes up to 20,000 distinct rows, which need about 2 GB and a few minutes. It
-    warns when its leave-one-out errors are too far from normal to trust the intervals.
+    Repeated rows are pooled, and their spread informs the noise. Weights are relative precisions,
+    such as 1 / se^2. Whole numbers give what the rows written out would: copies that chance does
+    not explain are one observation, which is that much more precise unless y says otherwise.
+
+    Where y has rare peaks that the fit cannot explain, the ratios of the rates are tuned on the
+    ranks of y if that predicts held-out rows better. Tuning then takes two or three times as long.
+    The fit warns when its leave-one-out errors are too far from normal to trust the intervals.
+
+    It takes up to 20,000 distinct rows, which need about 2 GB and a few minutes.
 
     Parameters
     ----------
@@ -50,11 +55,14 @@ class BayesianFourierRegressor(BitsRegressor):
     Attributes
     ----------
     spectrum_ : Spectrum
-        The posterior means. `stderr` holds the posterior sds.
+        The posterior means. `stderr` holds the posterior sds. Terms with two letters of one site,
+        such as V4A and V4G, are left out. Sites are read from the names of `encode_sequences` or,
+        without those, from adjacent columns that never meet though chance says that they should.
+        A library with few mutations to a row cannot show that, so give it names.
     unidentified_ : sequence of tuples
-        The terms with an empty cell, whose posteriors lean on the prior.
+        The terms with an empty cell, whose posteriors lean on the prior, and those left out.
     noise_ : float
-        The sd of one measurement.
+        The sd of one measurement of average weight. The heaviest 5% are capped in that average.
     rates_ : ndarray
         Each bit's a_l. The larger it is, the more that bit matters.
     loo_residuals_ : ndarray
@@ -79,21 +87,23 @@ class BayesianFourierRegressor(BitsRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Tune the prior, and condition it on the rows."""
         check_number("max_order", self.max_order, whole=True)
-        rows = prepare_rows(*self._check_fit(X, y, sample_weight), merge=True, flip=False)
-        data = pool_repeats(rows)
-        _check_work(data.X, self.max_order)
+        rows = prepare_rows(*self._check_fit(X, y, sample_weight), flip=False)
+        candidates = readings(rows)
+        _check_work(candidates[0].X, self.max_order)
         terms = all_terms(self.n_features_in_, self.max_order)
 
-        prior = tune(data.first(TUNING_ROWS), self.verbose)
-        noise_of_means = np.maximum(prior.noise / data.counts, MIN_NOISE)
-        posterior = Posterior(data.X, data.z, noise_of_means, prior.rates, prior.signal)
+        data, prior = choose_reading(candidates, TUNING_ROWS, self.verbose)
+        prior = guard_against_peaks(data.first(TUNING_ROWS), prior, self.verbose)
+        posterior = condition(data, prior)
         solving = progress(posterior.factorise(), self.verbose, "Solving", unit=" blocks")
         posterior.factor = list(solving)
 
-        values, sds = data.scale * np.array(posterior.coefficients(terms))
+        names = getattr(self, "feature_names_in_", None)
+        possible = terms[~are_impossible(terms, data.X, names)]
+        values, sds = data.scale * np.array(posterior.coefficients(possible))
         values[0] += data.centre
         identified = are_identified(scan_bits(data.X, data.z, None, self.max_order, None))
-        self._set_spectrum(TermArrays(terms, values, sds))
+        self._set_spectrum(TermArrays(possible, values, sds))
         self.unidentified_ = Terms(terms[~identified])
         self.posterior_, self.centre_, self.scale_ = posterior, data.centre, data.scale
         self.rates_, self.noise_ = prior.rates, data.scale * np.sqrt(prior.noise)
@@ -123,11 +133,10 @@ def _check_work(X: sparse.csr_array, max_order: int) -> None:
 
 def _check_calibration(residuals: np.ndarray) -> None:
     """Warn if the leave-one-out errors are too large, or if a few of them dwarf the rest."""
-    squares = np.sort(residuals**2)[::-1]
+    squares = residuals**2
     if len(squares) < MIN_ROWS_TO_JUDGE or squares.mean() < NO_ERRORS:
         return
-    n_worst = len(squares) // ONE_IN + 1
-    share = squares[:n_worst].sum() / squares.sum()
+    n_worst, share = worst_share(squares)
     if share > MAX_WORST_SHARE or squares.mean() > MAX_MEAN_SQUARE:
         warn(
             f"The intervals cannot be trusted. The leave-one-out errors have sd "

@@ -3,6 +3,7 @@
 With K the kernel plus the noise, minus the log marginal likelihood is (z' K^-1 z + log det K) / 2.
 L-BFGS lowers it over the logs of three numbers (a common rate, the signal and the noise), and each
 bit's offset from the common rate. Normal priors on all of them keep a handful of rows in bounds.
+The same cost chooses between the readings of copies that `measurements` offers.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from scipy import linalg, optimize
 
 from skewlearn._shared.threads import progress
 from skewlearn.bayesian.measurements import Measurements
-from skewlearn.bayesian.posterior import closeness
+from skewlearn.bayesian.posterior import Posterior, closeness
 
 # The logs of the common rate, the signal and the noise, for z of variance 1. The signal is above
 # 1 because much of it is shared by all rows, and the noise starts at about a seventh.
@@ -24,6 +25,8 @@ OFFSET_SD = 1.0  # Narrower, since there is an offset for every bit, and each re
 SHARED_BOUNDS, OFFSET_BOUNDS = [(-16, 6), (-8, 8), (-14, 3)], (-10, 10)
 # Each step inverts K. The slope ends the search, not a lull in the value; 80 steps cap the time.
 STOPPING = {"maxiter": 80, "ftol": 1e-10, "gtol": 1e-3}
+MIN_NOISE = 1e-8  # Keeps the kernel positive definite where a row has very many repeats.
+PRIOR_ODDS = 3  # For taking weights at their word. It decides where y says next to nothing.
 
 
 class Prior(NamedTuple):
@@ -34,18 +37,47 @@ class Prior(NamedTuple):
     noise: float
 
 
-def tune(data: Measurements, verbose: bool) -> Prior:
-    """The prior of lowest `cost`."""
-    n_features = data.X.shape[1]
-    start = np.append(_typical_logs(data), np.zeros(n_features))
-    bounds = SHARED_BOUNDS + [OFFSET_BOUNDS] * n_features
+def tune(
+    data: Measurements, verbose: bool, proportions: np.ndarray | None = None
+) -> tuple[Prior, float]:
+    """The prior of lowest `cost`, and that cost. Any `proportions` fix the ratios of the rates."""
+    offsets = np.zeros(data.X.shape[1])
+    offset_bounds = [OFFSET_BOUNDS] * len(offsets)
+    if proportions is not None:
+        offsets = np.log(proportions) - np.log(proportions).mean()
+        offset_bounds = [(offset, offset) for offset in offsets]
+    start, bounds = np.append(_typical_logs(data), offsets), SHARED_BOUNDS + offset_bounds
     with progress(None, verbose, "Tuning the prior", unit=" steps") as progress_bar:
 
         def step(logs: np.ndarray) -> tuple[float, np.ndarray]:
             progress_bar.update()
             return cost(logs, data)
 
-        return _prior(optimize.minimize(step, start, jac=True, bounds=bounds, options=STOPPING).x)
+        best = optimize.minimize(step, start, jac=True, bounds=bounds, options=STOPPING)
+    return _prior(best.x), best.fun
+
+
+def choose_reading(
+    readings: list[Measurements], n_rows: int, verbose: bool
+) -> tuple[Measurements, Prior]:
+    """The likeliest reading, with odds on the first; and its prior, from `n_rows` of its rows."""
+    if len(readings) == 1 or not readings[0].scale:
+        return readings[0], tune(readings[0].first(n_rows), verbose)[0]
+    priors, costs = [], []
+    for data in readings:
+        sample = data.first(n_rows)
+        prior, cost_of_z = tune(sample, verbose)
+        costs.append(_in_units_of_y(cost_of_z, sample))
+        priors.append(prior)
+    costs[0] -= np.log(PRIOR_ODDS)
+    best = int(np.argmin(costs))
+    return readings[best], priors[best]
+
+
+def condition(data: Measurements, prior: Prior) -> Posterior:
+    """The process with this prior, given these measurements."""
+    noise_of_means = np.maximum(prior.noise / data.precisions, MIN_NOISE)
+    return Posterior(data.X, data.z, noise_of_means, prior.rates, prior.signal)
 
 
 def cost(logs: np.ndarray, data: Measurements) -> tuple[float, np.ndarray]:
@@ -54,6 +86,12 @@ def cost(logs: np.ndarray, data: Measurements) -> tuple[float, np.ndarray]:
     gaps = np.append(logs[:N_SHARED] - _typical_logs(data), logs[N_SHARED:])
     pull = gaps / np.append(SHARED_SDS, np.full(data.X.shape[1], OFFSET_SD)) ** 2
     return value + pull @ gaps / 2, slopes + pull
+
+
+def _in_units_of_y(cost_of_z: float, data: Measurements) -> float:
+    """A cost that can be compared between readings, though each has its own z and precisions."""
+    n_observations = len(data.z) + data.within_freedom
+    return cost_of_z + data.within_constant + n_observations * np.log(data.scale)
 
 
 def _prior(logs: np.ndarray) -> Prior:
@@ -71,7 +109,8 @@ def _misfit(logs: np.ndarray, data: Measurements) -> tuple[float, np.ndarray]:
     """Minus the log marginal likelihood, and its slope in each of the logs."""
     X, z, (rates, signal, noise) = data.X, data.z, _prior(logs)
     close = closeness(X, X, rates)
-    lower = linalg.cholesky(1 + signal * close + np.diag(noise / data.counts), lower=True)
+    noise_of_means = noise / data.precisions
+    lower = linalg.cholesky(1 + signal * close + np.diag(noise_of_means), lower=True)
     inverse, _ = linalg.lapack.dpotri(lower, lower=True)
     inverse += np.tril(inverse, -1).T  # LAPACK fills one triangle.
     solved = inverse @ z
@@ -80,7 +119,7 @@ def _misfit(logs: np.ndarray, data: Measurements) -> tuple[float, np.ndarray]:
 
     # The chain rule, in place: `slope` starts as twice the slope in each entry of K.
     slope = inverse - np.outer(solved, solved)
-    from_means = noise * np.sum(slope.diagonal() / data.counts)
+    from_means = slope.diagonal() @ noise_of_means
     by_noise = (from_means - data.within_squares / noise + data.within_freedom) / 2
     slope *= signal * close
     by_signal = slope.sum() / 2

@@ -5,14 +5,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from skewlearn._evidence.bits import PreparedRows, prepare_rows
+from skewlearn._evidence.folds import deal
+from skewlearn._evidence.wild import warn_of_wild_rows
 from skewlearn._shared.checks import atomic, check_number, check_size, generator
-from skewlearn._shared.folds import deal
 from skewlearn._shared.threads import progress
 from skewlearn.lasso.coding import depends_on_coding, is_affordable, unflipped
 from skewlearn.lasso.path import Fit, Path
 from skewlearn.scan.loops import count_visits
 from skewlearn.scan.regressor import BitsRegressor
-from skewlearn.scan.rows import PreparedRows, prepare_rows
 from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, TermArrays, substitute
 
 N_FOLDS = 5  # As in scikit-learn's LassoCV.
@@ -76,7 +77,7 @@ class FourierLassoCV(BitsRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Lower the penalty until the held-out error stops falling."""
         check_number("max_order", self.max_order, whole=True)
-        rows = prepare_rows(*self._check_fit(X, y, sample_weight), merge=True, flip=True)
+        rows = prepare_rows(*self._check_fit(X, y, sample_weight), flip=True)
         order = min(self.max_order, int(np.diff(rows.X.indptr).max()))
         remedy = "Lower max_order."
         check_size(order, MAX_SEARCHED_ORDER, "bits in one term", remedy)
@@ -91,6 +92,7 @@ class FourierLassoCV(BitsRegressor):
         self._set_spectrum(TermArrays(*substitute(best.terms, values, 0.5, flipped - 0.5)))
         self.alpha_, self.l1_ratio_ = best.alpha, best.l1_ratio
         self.cv_score_ = 1 - best.error if best.error < np.inf else 0.0
+        warn_of_wild_rows(rows.y, rows.weights, self.cv_score_, y)
         return self
 
     def _best_fit(self, rows: PreparedRows, sd: float, order: int) -> tuple[Fit, np.ndarray]:
@@ -102,7 +104,7 @@ class FourierLassoCV(BitsRegressor):
         with progress(None, self.verbose, "Lasso", unit=" penalties") as progress_bar:
 
             def improve(best: Fit, X: sparse.csr_array, max_order: int, l1_ratio: float) -> Fit:
-                path = Path(X, rows.z / sd, rows.weights, held, max_order, l1_ratio)
+                path = Path(X, rows.z / sd, rows.weights, held, max_order, l1_ratio, rows.evidence)
                 errors = []
                 for fit in path:
                     progress_bar.update()
@@ -125,9 +127,9 @@ class FourierLassoCV(BitsRegressor):
 
 
 def _inner_folds(rows: PreparedRows, rng: np.random.Generator) -> np.ndarray:
-    """The weight that each model holds out of each row. The rows come sorted by y."""
-    n_rows, ones = len(rows.y), np.bincount(rows.X.indices)
-    counts = [np.unique(rows.y, return_counts=True)[1], *np.c_[ones, n_rows - ones]]
-    held = deal(np.arange(n_rows), rows.weights, counts, N_FOLDS, rng)
+    """The weight that each model holds out of each row."""
+    # Ties in y go by how common the rows' ones are, which no order of the columns changes.
+    commonness = rows.X @ np.bincount(rows.X.indices, minlength=rows.X.shape[1])
+    held = deal(np.lexsort([commonness, rows.y]), rows.weights, rows.evidence, N_FOLDS, rng)
     has_rows_to_fit = held.sum(axis=0) < rows.weights.sum() * (1 - TIE)
     return held[:, has_rows_to_fit]

@@ -53,6 +53,7 @@ class Path:
     """Several models of y, which has mean 0 and sd 1, on one shared working set.
 
     `held` is the weight that each model (column) holds out of each row. Model 0 holds out none.
+    `evidence` is the number of independent observations in each row.
     """
 
     def __init__(
@@ -63,9 +64,10 @@ class Path:
         held: np.ndarray,
         max_order: int,
         l1_ratio: float,
+        evidence: np.ndarray,
     ) -> None:
         self.X, self.columns = X, X.tocsc()
-        self.weights, self.held = weights, held
+        self.weights, self.held, self.evidence = weights, held, evidence
         self.max_order, self.l1_ratio = max_order, l1_ratio
         kept = np.maximum(weights[:, None] - held, 0)
         self.shares = kept / kept.sum(axis=0)
@@ -101,12 +103,14 @@ class Path:
         if has_turned(errors):
             return True
         # A rare product has a small covariance however clear it is, so it can enter after a lull.
-        return has_levelled(errors) and not self._misses_a_clear_effect(np.sqrt(errors[-1]))
+        return has_levelled(errors) and not self._misses_a_clear_effect()
 
-    def _misses_a_clear_effect(self, noise: float) -> bool:
-        """Whether some product has abs(sum(w r)) / (noise sqrt(sum(w))) > `CLEAR_Z` on its rows."""
-        scores = self.weights * self._residuals()[:, 0] / noise
-        rows = self.X, self.columns, self.weights
+    def _misses_a_clear_effect(self) -> bool:
+        """Whether some product has abs(sum(w r)) / (noise sqrt(observations)) > `CLEAR_Z`."""
+        residuals, each = self._residuals(), self.weights / self.evidence
+        noise = np.sqrt(each @ np.sum(self.held * residuals**2, axis=1) / self.evidence.sum())
+        scores = self.weights * residuals[:, 0] / (noise or 1.0)
+        rows = self.X, self.columns, self.evidence
         return len(screen(*rows, scores, CLEAR_Z, self.max_order, 1, per_root=True).terms) > 0
 
     def _residuals(self) -> np.ndarray:
@@ -117,7 +121,7 @@ class Path:
         residuals, working = self._residuals() * self.shares, self.models.terms
         limit = GROWTH * len(working) + MIN_JOINING
         threshold = alpha * self.l1_ratio
-        found = screen(self.X, self.columns, self.weights, residuals, threshold, order, limit)
+        found = screen(self.X, self.columns, self.evidence, residuals, threshold, order, limit)
         return found.take(find(working[sorting(working)], found.terms) < 0)
 
     def _fit(self, alpha: float) -> Fit:

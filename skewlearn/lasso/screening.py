@@ -20,8 +20,7 @@ from skewlearn._shared.threads import blocks, in_threads
 from skewlearn.lasso.descent import LANES, in_lanes
 from skewlearn.walsh.terms import orders, stack
 
-# A product that is seen once cannot be told from that row's noise. Just under 2, for rounding.
-MIN_WEIGHT = 2 - 1e-9
+MIN_WEIGHT = 2  # In observations. A product that is seen once cannot be told from that row's noise.
 JOB_CHILDREN = 2**20  # The products that one call may return: 40 MB.
 JOB_VISITS = 2**28  # The ones that it may read: about a second.
 JOBS_AT_ONCE = 4  # Their results wait in memory while each is searched to its full depth.

@@ -5,12 +5,13 @@ corner, and nodes are spread evenly there. Its atoms are a straight line; for ea
 Gaussian at each multiple of 2^-l; and single nodes. A text feature has an atom for each label.
 """
 
-from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from skewlearn._shared.columns import NUMBERS, Format
 from skewlearn.multiscale.basis import Axis, Basis
 
 MAX_NODES = 256
@@ -33,6 +34,7 @@ MAX_SINGLE_NODE_LEVEL = 9  # but at most two dearer than the finest bump.
 MAX_GAP = 0.25  # In interquartile ranges. Longer gaps shrink, or an outlier would take the axis.
 RANK_SHARE = 0.35  # Ranks give crowded values more nodes; the rest keeps a smooth effect smooth.
 HALF = 0.500001  # Just over, so that a row half way between nodes goes up, whatever its units.
+PLAIN = Format(NUMBERS)
 
 
 class Nodes(NamedTuple):
@@ -42,19 +44,21 @@ class Nodes(NamedTuple):
     places: np.ndarray
 
 
-def choose_nodes(column: np.ndarray, weights: np.ndarray) -> Nodes:
+def choose_nodes(column: np.ndarray, weights: np.ndarray, format: Format = PLAIN) -> Nodes:
     """A feature's nodes, from a sample of the rows."""
     if column.dtype == object:
-        counts = Counter(column)
-        has_missing = counts.pop(None, 0) > 0
-        labels = sorted(counts, key=lambda label: (-counts[label], label))[:MAX_LABELS]
-        return Nodes(Axis(np.zeros(0), tuple(labels), has_missing), np.zeros(0))
+        codes = {label: code for code, label in enumerate(set(column))}
+        totals = np.bincount(np.fromiter(map(codes.get, column), int), weights / weights.max())
+        totals = totals.astype(np.float32).tolist()  # Rounded, so that ties stay ties in any unit.
+        has_missing = codes.pop(None, None) is not None
+        labels = sorted(codes, key=lambda label: (-totals[codes[label]], label))[:MAX_LABELS]
+        return Nodes(Axis(np.zeros(0), tuple(labels), has_missing, order=format.order), np.zeros(0))
     known = ~np.isnan(column)
     values, inverse = np.unique(column[known], return_inverse=True)
     mass = np.bincount(inverse, weights[known])
     places = _warp(values, mass) if len(values) > 1 else np.zeros(len(values))
     kept = _thin(places, mass, MAX_NODES)
-    return Nodes(Axis(values[kept], None, not known.all()), places[kept])
+    return Nodes(Axis(values[kept], None, not known.all(), format.kind), places[kept])
 
 
 def nearest_nodes(positions: np.ndarray) -> np.ndarray:
@@ -74,10 +78,10 @@ def pair_basis(nodes: Nodes, n_rows: int) -> Basis:
     limit = int(np.clip(np.sqrt(n_rows) / PAIR_SPACING, MIN_PAIR_NODES, MAX_PAIR_NODES))
     if fine.labels is None:
         kept = _thin(places, np.ones(len(places)), limit)
-        axis, places = Axis(fine.values[kept], None, fine.has_missing), places[kept]
+        axis, places = replace(fine, values=fine.values[kept]), places[kept]
         positions = axis.locate(fine.values)
     else:
-        axis = Axis(fine.values, fine.labels[:limit], fine.has_missing)
+        axis = replace(fine, labels=fine.labels[:limit])
         positions = np.arange(float(fine.n_known))
         positions[limit:] = axis.n_nodes - 1
     positions = np.append(positions, [axis.n_known, axis.n_known + 1])

@@ -3,11 +3,15 @@
 A saved model holds these whole, so it does not depend on how `atoms` would choose them today.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from skewlearn._shared.columns import DATES, LABELS, NUMBERS, PLAIN_NUMBER, Format, parse
 from skewlearn._shared.compiled import compiled
 
 BATCH_ROWS = 1024  # Bisected in step, within the processor's first cache.
@@ -24,6 +28,13 @@ class Axis:
     values: np.ndarray
     labels: tuple[str, ...] | None
     has_missing: bool
+    kind: str = NUMBERS  # What the values are: numbers, or the days of dates or of durations.
+    order: tuple[str, ...] = ()  # The labels' own order, if they were ordered categories.
+
+    @property
+    def format(self) -> Format:
+        """How to read a column for this axis."""
+        return Format(self.kind if self.labels is None else LABELS)
 
     @property
     def n_known(self) -> int:
@@ -39,11 +50,19 @@ class Axis:
         if self.labels is None:
             return _locate_numbers(column, self.values)
         exact: dict[str | None, int] = {label: i for i, label in enumerate((*self.labels, None))}
-        # Backwards, so that of labels that differ only in case or spaces, the commonest wins.
-        loose = {label.strip().casefold(): i for i, label in reversed(list(enumerate(self.labels)))}
         for label in set(column) - set(exact):
-            exact[label] = loose.get(label.strip().casefold(), self.n_nodes - 1)
+            exact[label] = self._loose_nodes.get(_loosely(label), self.n_nodes - 1)
         return np.fromiter(map(exact.get, column), float, len(column))
+
+    def are_unseen(self, labels: np.ndarray) -> np.ndarray:
+        """Which of these labels have no node of their own."""
+        return self.locate(labels) == self.n_nodes - 1
+
+    @cached_property
+    def _loose_nodes(self) -> dict[Hashable, int]:
+        # Backwards, so that of labels that differ only in how they are written, the commonest wins.
+        backwards = reversed(list(enumerate(self.labels or ())))
+        return {_loosely(label): node for node, label in backwards}
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +73,15 @@ class Basis:
     heights: sparse.csr_array  # Of each atom (row) at each node.
     levels: np.ndarray  # Of each atom: bumps of level l are 2^-l apart.
     positions: np.ndarray  # Where on this axis each of the feature's own nodes lies.
+
+
+def _loosely(label: str) -> Hashable:
+    """The same for "A" and " a", for "01", 1 and 1.0, for True and 1, and for equal dates."""
+    if (moment := parse(label))[0] == DATES:
+        return moment
+    text = label.strip().casefold()
+    text = {"false": "0", "true": "1"}.get(text, text)
+    return Decimal(text) if PLAIN_NUMBER.fullmatch(text) else text
 
 
 def _locate_numbers(column: np.ndarray, values: np.ndarray) -> np.ndarray:

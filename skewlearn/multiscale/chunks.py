@@ -4,7 +4,9 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from skewlearn._shared.threads import blocks, in_threads
 
@@ -12,6 +14,19 @@ T = TypeVar("T")
 
 CHUNK_ROWS = 2**14  # A block's columns stay in the processor's cache, and its sums suit float32.
 PIECES_AT_ONCE = 16  # Enough to keep threads busy. Their summaries wait in memory to be combined.
+
+
+class Rows(NamedTuple):
+    """Checked rows, each with a hash of its contents. `columns` hold values, or nodes."""
+
+    columns: list[np.ndarray]
+    y: np.ndarray
+    weights: np.ndarray
+    keys: np.ndarray
+    copies: np.ndarray  # The number of equal rows that each one is worth.
+
+    def take(self, rows: np.ndarray | slice) -> "Rows":
+        return Rows([column[rows] for column in self.columns], *(a[rows] for a in self[1:]))
 
 
 class Chunks:

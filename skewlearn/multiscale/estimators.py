@@ -7,21 +7,23 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from skewlearn._evidence.classes import are_plain, find_classes, read_labels
+from skewlearn._evidence.labels import warn_of_idle_text, warn_of_unseen_labels
+from skewlearn._evidence.wild import warn_of_wild_rows
 from skewlearn._shared import checks
-from skewlearn._shared.columns import as_table, check_columns, read_columns
-from skewlearn._shared.compiled import filters_lock
+from skewlearn._shared.columns import Format, find_format, read_columns
+from skewlearn._shared.frames import as_table, check_columns, columns_of
 from skewlearn._shared.threads import blocks, in_threads
 from skewlearn._shared.weights import check_weights
 from skewlearn.multiscale.boosting.fit import fit_additive
-from skewlearn.multiscale.chunks import CHUNK_ROWS, Chunks
-from skewlearn.multiscale.losses import REGRESSION_LOSSES, LogLoss
+from skewlearn.multiscale.chunks import CHUNK_ROWS, Chunks, Rows
+from skewlearn.multiscale.losses import REGRESSION_LOSSES, Huber, LogLoss
 from skewlearn.multiscale.model import AdditiveModel, Effects
-from skewlearn.multiscale.sample import Rows, make_rows
+from skewlearn.multiscale.sample import draw_sample, make_rows
 
-MAX_CLASSES = 200  # Each has tables of its own. With more, y is most likely a quantity.
 # For n_pairs="auto". A pair costs many features' time, and those that go unused are dropped.
 PAIRS_PER_FEATURE, MAX_AUTO_PAIRS = 3, 30
 
@@ -59,7 +61,7 @@ class MultiscaleBooster(BaseEstimator):
     @property
     def term_names_(self) -> list[str]:
         """A name for each term, such as "age" or "age × income"."""
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        names = self._names()
         return [" × ".join(names[j] for j in term) for term in self.terms_]
 
     @property
@@ -84,20 +86,28 @@ class MultiscaleBooster(BaseEstimator):
     def _fit_table(self, table: Any, y: np.ndarray, sample_weight: Any, make_loss: Any) -> Self:
         weights = check_weights(sample_weight, len(y))
         check_columns(self, table, reset=True)
-        columns = read_columns(table)
+        formats = [find_format(column) for column in columns_of(table)]
+        columns = read_columns(table, formats)
 
         def piece(rows: slice) -> Rows:
             part = [column[rows] for column in columns]
             return make_rows(part, y[rows], None if weights is None else weights[rows])
 
-        fit_chunks(self, Chunks(blocks(len(y), CHUNK_ROWS)).map(piece), make_loss)
+        fit_chunks(self, Chunks(blocks(len(y), CHUNK_ROWS)).map(piece), formats, make_loss, y)
         return self
 
     def _columns(self, X: Any) -> list[np.ndarray]:
         check_is_fitted(self, "model_")
         table = as_table(X)
         check_columns(self, table, reset=False)
-        return read_columns(table, [axis.labels is not None for axis in self.model_.axes])
+        columns = read_columns(table, [axis.format for axis in self.model_.axes])
+        for name, axis, column in zip(self._names(), self.model_.axes, columns, strict=True):
+            if axis.labels is not None:
+                warn_of_unseen_labels(name, column, axis.are_unseen, next(iter(axis.labels), None))
+        return columns
+
+    def _names(self) -> Any:
+        return getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
 
     def _scores(self, columns: list[np.ndarray], effects: Effects | None = None) -> np.ndarray:
         chosen = effects or self.model_.effects
@@ -119,8 +129,17 @@ class MultiscaleBooster(BaseEstimator):
         return tags
 
 
-def fit_chunks(booster: MultiscaleBooster, chunks: Chunks, make_loss: Callable[..., Any]) -> None:
-    """Fit to chunks of `Rows`, in memory or on Dask, once the columns have been recorded."""
+def fit_chunks(
+    booster: MultiscaleBooster,
+    chunks: Chunks,
+    formats: list[Format],
+    make_loss: Callable[..., Any],
+    y: np.ndarray | None = None,
+) -> None:
+    """Fit to chunks of `Rows`, in memory or on Dask, once the columns have been recorded.
+
+    `y` serves only to number a row in a warning.
+    """
     checks.check_number("max_rounds", booster.max_rounds, whole=True)
     if isinstance(booster.n_pairs, str):
         checks.check_option("n_pairs", booster.n_pairs, ["auto"])
@@ -129,9 +148,16 @@ def fit_chunks(booster: MultiscaleBooster, chunks: Chunks, make_loss: Callable[.
         checks.check_number("n_pairs", booster.n_pairs, whole=True)
         n_pairs = booster.n_pairs
     seed = int(checks.generator(booster.random_state).integers(2**31))
+    sample = draw_sample(chunks, y_is_class=isinstance(booster, ClassifierMixin))
+    loss = make_loss(sample.rows.y, sample.rows.weights)
     booster.model_, booster.cv_errors_ = fit_additive(
-        chunks, make_loss, n_pairs, booster.max_rounds, seed, booster.verbose
+        chunks, sample, formats, loss, n_pairs, booster.max_rounds, seed, booster.verbose
     )
+    for name, column in zip(booster.term_names_, sample.rows.columns, strict=False):
+        if column.dtype == object:
+            warn_of_idle_text(name, column, sample.evidence)
+    if not isinstance(loss, Huber | LogLoss):
+        warn_of_wild_rows(sample.rows.y, sample.rows.weights, 1 - booster.cv_errors_[-1], y)
 
 
 class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
@@ -140,9 +166,9 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
     Each round lowers a threshold, and adds every bump whose fit to the residual is above it. Narrow
     bumps need a better fit than wide ones. Seven inner folds choose the number of rounds.
 
-    X may hold numbers, booleans, text, categories and missing values. Beyond a feature's training
-    range its effect holds the edge value. An unseen category has no effect, and nor has a missing
-    value in a column that had none in training.
+    X may hold numbers, booleans, dates, durations, text, categories and missing values. Beyond a
+    feature's training range its effect holds the edge value. An unseen category has no effect, and
+    nor has a missing value in a column that had none in training.
 
     Parameters
     ----------
@@ -248,12 +274,12 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
         """Fit to a table. The order of its rows does not matter."""
         checks.check_row_order(X, y, sample_weight)
         table = as_table(X)
-        y = checks.check_vector(y, len(table), "y")
-        weights = check_weights(sample_weight, len(y))
-        self.classes_ = _classes(y if weights is None else y[weights > 0])
-        codes = np.zeros(len(y))
-        for code, label in enumerate(self.classes_):
-            codes[y == label] = code
+        labels = read_labels(y, len(table))
+        weights = check_weights(sample_weight, len(labels))
+        self.classes_ = find_classes(labels, weights, y)
+        codes = np.zeros(len(labels))
+        counted = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
+        codes[counted] = np.searchsorted(self.classes_, labels[counted])
         return self._fit_table(
             table, codes, weights, partial(LogLoss, n_classes=len(self.classes_))
         )
@@ -282,29 +308,17 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
         """Yield the likeliest class after each round."""
         return map(self._likeliest, self.staged_predict_proba(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose class is predicted."""
+        predicted = self.predict(X)
+        labels = read_labels(y, len(predicted))
+        weights = check_weights(sample_weight, len(labels))
+        if are_plain(self.classes_):
+            return float(accuracy_score(labels, predicted, sample_weight=weights))
+        return float(np.average(predicted == labels, weights=weights))
+
     def _likeliest(self, chances: np.ndarray) -> np.ndarray:
         return self.classes_[chances.argmax(axis=1)]
-
-
-def _classes(y: np.ndarray) -> np.ndarray:
-    if y.dtype.kind == "f":
-        checks.check_target(y, len(y))
-    try:
-        classes = np.unique(y)
-    except TypeError:
-        raise ValueError(
-            "y has missing labels, or mixes text and numbers. Drop those rows, or use one type."
-        ) from None
-    with filters_lock(classes):  # Repeated, or it warns that all differ.
-        check_classification_targets(np.repeat(classes, 3))
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes[0]}. Give rows of at least two.")
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES}. Merge the rare "
-            "ones or, if y is a quantity, use MultiscaleBoostRegressor."
-        )
-    return classes
 
 
 def _chances(scores: np.ndarray) -> np.ndarray:

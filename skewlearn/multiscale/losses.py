@@ -15,14 +15,20 @@ MIN_SHARE = 1e-9  # For a class that the sample lacks, whose score must start so
 SHARED_STEP = 1.5  # All classes move at once, so each takes a shorter step than it would alone.
 
 HUBER_SHARE = 0.8  # So up to a fifth of the rows may be outliers.
-MIN_BEND = 1e-3  # Or the bend would shrink to nothing where most rows fit exactly.
-MAX_JUDGED = 1e3  # In typical deviations. Beyond it, one wild row would drown the others' errors.
+MIN_BEND = 1e-6  # Where most rows fit exactly, what is left of them is float32's rounding.
+# A fixed bend would take a large effect for outliers. So it is at least this share of the booster's
+# threshold: a few rows that agree can then pass that together, and scattered outliers cannot.
+BEND_PER_THRESHOLD = 0.5
+MIN_AGREEING = 5  # Fewer rows never could, so the bend need not reach the very farthest.
+# In typical deviations. Past it an error counts by its log, or one wild row would drown the rest.
+FAR = 100
 
 
 class SquaredError:
     """(y - F)^2 / 2. The other losses replace its methods."""
 
     is_quadratic = True  # Then the curvature never changes, and is tabulated only once.
+    is_loosened = False  # Whether a high threshold has made it other than it will be in the end.
 
     def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
         centre, self.scale = centre_and_scale(y, weights)
@@ -33,8 +39,14 @@ class SquaredError:
         z = np.clip(y / self.scale - self.start[0] / self.scale, -MAX_TARGET, MAX_TARGET)
         return z.astype(np.float32)[None, :, None]
 
-    def adapt(self, F: np.ndarray, z: np.ndarray, weights: np.ndarray) -> None:
-        """Tune the loss to the fit so far."""
+    def loosest_threshold(self, F: np.ndarray, z: np.ndarray) -> float:
+        """The threshold at which the loss shows every effect at its full size."""
+        return 0.0
+
+    def adapt(
+        self, F: np.ndarray, z: np.ndarray, weights: np.ndarray, threshold: float = 0.0
+    ) -> None:
+        """Tune the loss to the fit so far, and to the booster's threshold."""
 
     def slopes(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The gradient and the curvature."""
@@ -62,16 +74,24 @@ class Huber(SquaredError):
         gaps = np.abs(y - self.start)
         self.scale = _quantile(gaps[gaps > 0], weights[gaps > 0], 0.5) if gaps.any() else 1.0
 
-    def adapt(self, F: np.ndarray, z: np.ndarray, weights: np.ndarray) -> None:
-        self.bend = max(_quantile(np.abs(F - z)[0, :, 0], weights, HUBER_SHARE), MIN_BEND)
+    def loosest_threshold(self, F: np.ndarray, z: np.ndarray) -> float:
+        farthest = np.sort(np.abs(F - z)[0, :, 0])[-MIN_AGREEING:]
+        return float(farthest[0]) / BEND_PER_THRESHOLD
+
+    def adapt(
+        self, F: np.ndarray, z: np.ndarray, weights: np.ndarray, threshold: float = 0.0
+    ) -> None:
+        usual = max(_quantile(np.abs(F - z)[0, :, 0], weights, HUBER_SHARE), MIN_BEND)
+        self.bend = max(usual, BEND_PER_THRESHOLD * threshold)
+        self.is_loosened = self.bend > usual
 
     def slopes(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        share = self.bend / np.maximum(np.abs(F - z), self.bend)
-        return (F - z) * share, share
+        curvature = self.bend / np.maximum(np.abs(F - z), self.bend)
+        return (F - z) * curvature, curvature
 
     def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
         # Absolute, since the bend moves, and errors of different rounds must compare.
-        return np.abs(F - np.clip(z, -MAX_JUDGED, MAX_JUDGED))
+        return FAR * np.log1p(np.abs(F - z) / FAR)
 
 
 class Poisson(SquaredError):
@@ -134,6 +154,7 @@ class LogLoss(SquaredError):
 
 
 def _quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    share *= 1 - 1e-9  # A tie goes to the lower value, whatever the unit of weight.
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -52,28 +53,30 @@ class AdditiveModel:
     def term_bases(self, term: tuple[int, ...]) -> list[Basis]:
         return [self.bases[j] if len(term) == 1 else self.pair_bases[j] for j in term]
 
-    def term_amplitudes(self, n_rounds: int) -> list[np.ndarray]:
+    def term_amplitudes(self, n_rounds: int) -> Iterator[np.ndarray]:
         """Each term's amplitudes and then its constant, after so many rounds."""
         n_outputs = len(self.start)
-        rounds, outputs = np.divmod(np.arange(self.amplitudes.shape[0])[:, None], n_outputs)
-        counted = (rounds < n_rounds) & (outputs == np.arange(n_outputs))
-        return self._by_term(self.amplitudes.T @ (counted * self.scale))
+        summing = sparse.kron(np.arange(self.n_rounds)[None] < n_rounds, np.eye(n_outputs), "csr")
+        totals = (self.scale * (summing @ self.amplitudes)).T.tocsr()
+        # One at a time, since many classes make them large.
+        for columns in self._columns_by_term():
+            yield totals[columns].toarray()
 
     def without_unused_atoms(self) -> "AdditiveModel":
         """The same model in far fewer bytes: a feature's atoms that no round added are empty."""
         uses = np.bincount(self.amplitudes.indices, minlength=self.amplitudes.shape[1])
         bases = []
-        for basis, term_uses in zip(self.bases, self._by_term(uses), strict=False):
+        for basis, columns in zip(self.bases, self._columns_by_term(), strict=False):
             heights = basis.heights.copy()
-            heights.data[np.repeat(term_uses[:-1] == 0, np.diff(heights.indptr))] = 0
+            heights.data[np.repeat(uses[columns][:-1] == 0, np.diff(heights.indptr))] = 0
             heights.eliminate_zeros()
             bases.append(replace(basis, heights=heights))
         return replace(self, bases=bases)
 
-    def _by_term(self, per_column: np.ndarray) -> list[np.ndarray]:
-        """Split what has an entry for each column of `amplitudes`."""
+    def _columns_by_term(self) -> list[slice]:
+        """Where each term's columns lie in `amplitudes`."""
         n_atoms = [math.prod(len(b.levels) for b in self.term_bases(term)) for term in self.terms]
-        return np.split(per_column, np.cumsum(np.add(n_atoms, 1))[:-1])
+        return [slice(*ends) for ends in pairwise(np.cumsum([0, *np.add(n_atoms, 1)]))]
 
     @cached_property
     def effects(self) -> Effects:

@@ -4,55 +4,68 @@ Both depend on what the rows contain, and not on their order, their chunks, or w
 is written out or given as a weight.
 """
 
-import zlib
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from skewlearn._shared.compiled import compiled
-from skewlearn._shared.folds import deal, held_out
-from skewlearn.multiscale.chunks import Chunks
+from skewlearn._evidence.copies import chance_of_match, count_evidence, merge_copies
+from skewlearn._evidence.folds import are_heavy, deal, reshuffled
+from skewlearn._shared.hashes import row_keys
+from skewlearn._shared.weights import are_counts
+from skewlearn.multiscale.chunks import Chunks, Rows
+from skewlearn.multiscale.rare import N_KEYS, bucket_weights, chances_of_extra_rows
 
 # Enough to place the nodes and to choose pairs. Rounds on it take milliseconds, and scans of all
 # the rows then correct them.
 SAMPLE_ROWS = 2**16
-GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio: an odd multiplier that mixes bits well.
+# A column with more values than this, not all whole, holds measurements: those never recur.
+MAX_SETTINGS = 50
 
 
-class Rows(NamedTuple):
-    """Checked rows, each with a hash of its contents. `columns` hold values, or nodes."""
+class Sample(NamedTuple):
+    """Distinct rows in the order of their hashes, and whether they are all that there are."""
 
-    columns: list[np.ndarray]
-    y: np.ndarray
-    weights: np.ndarray
-    keys: np.ndarray
-
-    def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows([column[rows] for column in self.columns], *(a[rows] for a in self[1:]))
+    rows: Rows
+    evidence: np.ndarray  # The independent observations in each.
+    is_whole: bool
 
 
 def make_rows(columns: list[np.ndarray], y: np.ndarray, weights: np.ndarray | None) -> Rows:
     """Hash the rows, and drop those of weight 0."""
-    keys = _hash([*columns, y], 0)
-    rows = Rows(columns, y, np.ones(len(y)) if weights is None else weights, keys)
-    return rows if rows.weights.all() else rows.take(np.flatnonzero(rows.weights))
+    ones = np.broadcast_to(1.0, len(y))
+    weights = np.ones(len(y)) if weights is None else weights
+    rows = Rows(columns, y, weights, row_keys([*columns, y]), copies=ones)
+    return rows if weights.all() else rows.take(np.flatnonzero(weights))
 
 
-def draw_sample(chunks: Chunks) -> tuple[Rows, bool]:
-    """The distinct rows with the lowest hashes, and whether those are all the distinct rows."""
-    keys = chunks.reduce(lambda rows: _lowest(rows.keys), _lowest)
+def draw_sample(chunks: Chunks, *, y_is_class: bool = False) -> Sample:
+    """The distinct rows with the lowest hashes, and the `rare` ones that those would miss.
+
+    A row that was surer to be drawn stands for fewer others, and its weight is cut to match.
+    """
+
+    def survey(rows: Rows) -> tuple[np.ndarray, bool, np.ndarray]:
+        return _lowest(rows.keys), are_counts(rows.weights), bucket_weights(rows)
+
+    keys, counts_rows, buckets = chunks.reduce(
+        survey, lambda a, b: (_lowest(a[0], b[0]), a[1] and b[1], a[2] + b[2])
+    )
     if not len(keys):
         raise ValueError("There are no rows to fit. Give at least one a non-zero weight.")
     cutoff = keys[:SAMPLE_ROWS][-1]
+    rows = _gather(chunks, lambda keys: keys <= cutoff)
+    if len(keys) <= SAMPLE_ROWS:
+        copies = rows.weights if counts_rows else rows.copies
+        return Sample(rows, _evidence(rows, copies, y_is_class), True)
 
-    def below_cutoff(rows: Rows) -> list[Rows]:
-        return [rows.take(np.flatnonzero(rows.keys <= cutoff))]
-
-    def combine(one: list[Rows], other: list[Rows]) -> list[Rows]:
-        parts = one + other  # Merging is slow, so it waits until copies have piled up.
-        return [_merge(parts)] if sum(len(part.y) for part in parts) > 2 * SAMPLE_ROWS else parts
-
-    return _merge(chunks.reduce(below_cutoff, combine)), len(keys) <= SAMPLE_ROWS
+    extra, chances = chances_of_extra_rows(chunks, rows, buckets)
+    rows = _merge([rows, _gather(chunks, lambda keys: (keys > cutoff) & np.isin(keys, extra))])
+    usual_chance, weights = float(keys[-1]) / N_KEYS, rows.weights.copy()
+    weights[np.searchsorted(rows.keys, extra)] *= np.minimum(usual_chance / chances, 1)
+    # Among so many distinct rows, copies can safely count as one.
+    return Sample(rows._replace(weights=weights), np.ones(len(weights)), False)
 
 
 def _lowest(*keys: np.ndarray) -> np.ndarray:
@@ -63,46 +76,62 @@ def _lowest(*keys: np.ndarray) -> np.ndarray:
     return distinct[: SAMPLE_ROWS + 1]
 
 
+def _gather(chunks: Chunks, are_wanted: Callable[[np.ndarray], np.ndarray]) -> Rows:
+    """The distinct rows whose keys are wanted."""
+
+    def wanted(rows: Rows) -> list[Rows]:
+        return [rows.take(np.flatnonzero(are_wanted(rows.keys)))]
+
+    def combine(one: list[Rows], other: list[Rows]) -> list[Rows]:
+        parts = one + other  # Merging is slow, so it waits until copies have piled up.
+        return [_merge(parts)] if sum(len(part.y) for part in parts) > 2 * SAMPLE_ROWS else parts
+
+    return _merge(chunks.reduce(wanted, combine))
+
+
 def _merge(parts: list[Rows]) -> Rows:
     """The distinct rows, in the order of their hashes, each with the weight of all its copies."""
-    columns, y, weights, keys = zip(*parts, strict=True)
+    columns, *others = zip(*parts, strict=True)
     joined = [np.concatenate(pieces) for pieces in zip(*columns, strict=True)]
-    rows = Rows(joined, np.concatenate(y), np.concatenate(weights), np.concatenate(keys))
+    rows = Rows(joined, *map(np.concatenate, others))
     _, first, inverse = np.unique(rows.keys, return_index=True, return_inverse=True)
-    return rows.take(first)._replace(weights=np.bincount(inverse, rows.weights))
+    weights, copies = merge_copies(inverse, rows.weights, rows.copies)
+    return rows.take(first)._replace(weights=weights, copies=copies)
 
 
-def hashed_folds(rows: Rows, n_folds: int, seed: int) -> np.ndarray:
-    """The weight that each model holds out of each row, from the row alone."""
-    keys = rows.keys.copy()
-    _mix(keys, np.full(len(keys), float(seed)))
-    return held_out(keys % np.uint64(n_folds), rows.weights, n_folds)
+def _evidence(rows: Rows, copies: np.ndarray, y_is_class: bool) -> np.ndarray:
+    if copies.max() == 1:
+        return copies
+    x_chance = math.prod(map(_chance_of_match, rows.columns))
+    return count_evidence(copies, row_keys(rows.columns), rows.y, x_chance, y_is_class=y_is_class)
 
 
-def dealt_folds(rows: Rows, n_folds: int, seed: int) -> np.ndarray:
-    """The same when all distinct rows are at hand, and so can be dealt evenly in order of y."""
-    order = np.lexsort([_hash(rows.columns, seed), rows.y])
-    counts = [np.unique(rows.y, return_counts=True)[1], *map(np.bincount, rows.columns)]
-    return deal(order, rows.weights, counts, n_folds, np.random.default_rng(seed))
+def _chance_of_match(column: np.ndarray) -> float:
+    _, counts = np.unique(row_keys([column]), return_counts=True)
+    is_measured = len(counts) > MAX_SETTINGS and column.dtype != object and (column % 1 > 0).any()
+    return 0.0 if is_measured else float(chance_of_match(counts))
 
 
-def _hash(columns: list[np.ndarray], seed: int) -> np.ndarray:
-    keys = np.full(len(columns[0]), seed, np.uint64)
-    for column in columns:
-        if column.dtype == object:  # Python's own hash of text differs from process to process.
-            codes = {label: zlib.crc32(ascii(label).encode()) for label in set(column)}
-            column = np.fromiter(map(codes.get, column), float, len(column))
-        _mix(keys, np.array(column, float))
-    return keys
+def dealt_folds(rows: Rows, evidence: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """The weight that each model holds out of each row, dealt evenly in order of y."""
+    order = np.lexsort([reshuffled(row_keys(rows.columns), seed), rows.y])
+    return deal(order, rows.weights, evidence, n_folds, np.random.default_rng(seed))
 
 
-@compiled
-def _mix(keys: np.ndarray, values: np.ndarray) -> None:
-    """Stir each value into its key. Shifts bring high bits down, and products spread them up."""
-    for i, value in enumerate(values):  # One bit pattern for both zeros, and one for every NaN.
-        values[i] = np.inf if np.isnan(value) else value + 0.0
-    for i, bits in enumerate(values.view(np.uint64)):
-        key = (keys[i] ^ bits) + np.uint64(1)
-        for _ in range(2):
-            key = (key ^ key >> np.uint64(32)) * np.uint64(GOLDEN)
-        keys[i] = key ^ key >> np.uint64(29)
+class HashedFolds(NamedTuple):
+    """Folds for rows that are not all at hand: each row's follows from its key alone."""
+
+    n_folds: int
+    seed: int
+    heavy_keys: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, n_folds: int, seed: int) -> "HashedFolds":
+        return cls(n_folds, seed, rows.keys[are_heavy(rows.weights, np.ones(len(rows.y)))])
+
+    def held(self, rows: Rows) -> np.ndarray:
+        """The weight that each model holds out of each row."""
+        folds = reshuffled(rows.keys, self.seed) % np.uint64(self.n_folds)
+        held = np.zeros((len(folds), self.n_folds + 1))
+        held[np.arange(len(folds)), folds + 1] = rows.weights * ~np.isin(rows.keys, self.heavy_keys)
+        return held

@@ -9,14 +9,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from skewlearn._shared.compiled import compiled
+from skewlearn.papers.cell_noise import variance_of_means
 from skewlearn.papers.termwise import Estimates, SingleScanRegressor, estimate_each, exceeds
-from skewlearn.scan.loops import SQUARES, SUM, WEIGHT
-from skewlearn.scan.tally import Tally, cell_signs, cell_sums, moments
+from skewlearn.scan.loops import SUM, WEIGHT
+from skewlearn.scan.tally import Tally, cell_signs, cell_sums, effective_rows, moments
 from skewlearn.walsh.terms import Term, by_order, find, substitute
-
-# A cell of one or two rows says little of its own variance, which is therefore pulled to the
-# term's pooled one by this many rows' worth. A full cell hardly notices.
-POOLED_ROWS = 4.0
 
 
 class DSSRegressor(SingleScanRegressor):
@@ -74,14 +71,16 @@ class DSSRegressor(SingleScanRegressor):
 
 def dss(tally: Tally, empty_cells: str) -> Estimates:
     """2^-k sum_u psi(u) mean_u, whose variance given the counts is 4^-k sum_u var_u / N_u."""
-    weight, mean, variance = moments(tally)
+    n_rows, (weight, mean, variance) = effective_rows(tally), moments(tally)
     # With no more rows than cells there is no spread within cells to go by, only that of y.
-    fallback = variance * weight / (weight - 1) if weight > 1 else np.inf
+    fallback = variance * n_rows / (n_rows - 1) if n_rows > 1 else np.inf
+    row_weight = None if tally.counts_rows else weight / tally.n_rows
 
-    def solve(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(cells: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        variances = variance_of_means(cells, squared, row_weight, fallback)
         n_cells = cells.shape[1]
         signs = cell_signs(n_cells)
-        total, balance, n_occupied, variances = _sum_over_cells(cells, signs, weight, fallback)
+        total, balance, n_occupied = _sum_over_cells(cells, signs)
         values = tally.scale * total + tally.shift * balance
         if empty_cells == "mean":
             missing = signs.sum() - balance
@@ -93,32 +92,15 @@ def dss(tally: Tally, empty_cells: str) -> Estimates:
 
 
 @compiled
-def _sum_over_cells(
-    cells: np.ndarray, signs: np.ndarray, weight: float, fallback: float
-) -> np.ndarray:
-    """Over each term's occupied cells: the sums of psi(u) mean_u, psi(u), 1 and var_u / N_u."""
-    n_terms = cells.shape[2]
-    out = np.zeros((4, n_terms))
-    total, balance, n_occupied, variances = out[0], out[1], out[2], out[3]
-    within, pull = np.zeros(n_terms), np.zeros(n_terms)
+def _sum_over_cells(cells: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """Over each term's occupied cells: the sums of psi(u) mean_u, of psi(u) and of 1."""
+    out = np.zeros((3, cells.shape[2]))
+    total, balance, n_occupied = out[0], out[1], out[2]
     for u, sign in enumerate(signs):
-        counts, sums, squares = cells[WEIGHT, u], cells[SUM, u], cells[SQUARES, u]
-        for j, count in enumerate(counts):
-            has_rows = count > 0
-            mean = sums[j] / count if has_rows else 0.0
-            total[j] += sign * mean
-            balance[j] += sign * has_rows
-            n_occupied[j] += has_rows
-            # var_u = (own_squares + POOLED_ROWS * pooled) / (N_u - 1 + POOLED_ROWS)
-            own_squares = max(squares[j] - mean * sums[j], 0.0)
-            share = 1 / (count * (count - 1 + POOLED_ROWS)) if has_rows else 0.0
-            within[j] += own_squares
-            variances[j] += share * own_squares
-            pull[j] += share * POOLED_ROWS
-    for j in range(n_terms):
-        freedom = weight - n_occupied[j]
-        pooled = within[j] / freedom if freedom > 0.5 else fallback  # If it rounds to a spare row.
-        variances[j] += pull[j] * pooled
+        for j, count in enumerate(cells[WEIGHT, u]):
+            total[j] += sign * cells[SUM, u, j] / count if count > 0 else 0.0
+            balance[j] += sign * (count > 0)
+            n_occupied[j] += count > 0
     return out
 
 

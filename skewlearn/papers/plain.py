@@ -6,7 +6,7 @@ import numpy as np
 
 from skewlearn.papers.termwise import Estimates, SingleScanRegressor, estimate_each
 from skewlearn.scan.loops import SUM, WEIGHT
-from skewlearn.scan.tally import Tally, cell_signs, moments
+from skewlearn.scan.tally import Tally, cell_signs, effective_rows, for_errors, moments
 from skewlearn.walsh.terms import Term
 
 
@@ -64,19 +64,31 @@ class MDFTRegressor(SingleScanRegressor):
 
 
 def plain(tally: Tally) -> Estimates:
-    """The mean of y psi_j over the rows, whose variance is var(y psi_j) / N."""
-    weight, _, variance = moments(tally)
+    """The mean m of y psi_j over the rows, whose variance is mean((y psi_j - m)^2) / (N - 1).
+
+    With relative weights that second mean is by their squares, and N is `effective_rows`.
+    """
+    n_rows, (_, _, variance) = effective_rows(tally), moments(for_errors(tally))
     unit = max(abs(tally.shift), tally.scale)  # Keeps the squares below from overflowing.
     shift, scale = tally.shift / unit, tally.scale / unit
 
-    def solve(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        is_odd = cell_signs(cells.shape[1]) < 0
-        even, odd = cells[:, ~is_odd].sum(axis=1), cells[:, is_odd].sum(axis=1)
-        signed = (even - odd) / weight
-        values = tally.shift * signed[WEIGHT] + tally.scale * signed[SUM]
+    def sides(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sums over the even cells and over the odd ones, for a total weight of 1."""
+        is_odd, total = cell_signs(cells.shape[1]) < 0, cells[WEIGHT].sum(axis=0)
+        return cells[:, ~is_odd].sum(axis=1) / total, cells[:, is_odd].sum(axis=1) / total
+
+    def sum_of_y(sums: np.ndarray) -> np.ndarray:
+        return shift * sums[WEIGHT] + scale * sums[SUM]
+
+    def solve(cells: np.ndarray, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        even, odd = sides(cells)
+        means = sum_of_y(even - odd)
+        if squared is not cells:
+            even, odd = sides(squared)
         # var(y psi) = var(y) + mean(y)^2 - mean(y psi)^2, factored so that nothing cancels.
-        even, odd = ((shift * side[WEIGHT] + scale * side[SUM]) / weight for side in (even, odd))
-        spread = np.maximum(scale**2 * variance + 4 * even * odd, 0)
-        return values, unit * np.sqrt(spread / (weight - 1)) if weight > 1 else spread + np.inf
+        spread = np.maximum(scale**2 * variance + 4 * sum_of_y(even) * sum_of_y(odd), 0)
+        spread += (sum_of_y(even - odd) - means) ** 2
+        stderr = np.sqrt(spread / (n_rows - 1)) if n_rows > 1 else spread + np.inf
+        return unit * means, unit * stderr
 
     return estimate_each(tally, solve)

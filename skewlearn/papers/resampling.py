@@ -63,14 +63,14 @@ class ResamplingRegressor(TermwiseRegressor):
 
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Draw a sample for each term. N is the total weight, and at least the distinct rows."""
+        """Draw a sample for each term. N is the number of rows, which whole weights count."""
         self._check_options()
         X, y, weights = self._check_fit(X, y, sample_weight)
         tally = scan_bits(X, y, weights, self.max_order, self.terms)
         found = dss(tally, self.empty_cells)  # For its list of terms and its errors.
-        X, y, weights = distinct_rows(X, y, np.ones(len(y)) if weights is None else weights)
+        X, y, weights, _ = distinct_rows(X, y, weights)
         columns = X.tocsc()
-        n_draws = max(round(min(weights.sum(), MAX_DRAWS)), len(y))
+        n_draws = round(min(weights.sum(), MAX_DRAWS))
         fill = np.average(y, weights=weights) if self.empty_cells == "mean" else 0.0
         unit = np.abs(y).max() or 1.0  # Keeps the squares below from overflowing.
         rng, terms = generator(self.random_state), Terms(found.terms)

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skewlearn._shared import checks
-from skewlearn._shared.columns import as_table, check_columns, read_columns
+from skewlearn._shared.columns import NUMBERS, Format, find_format, read_columns
+from skewlearn._shared.frames import as_table, check_columns, column_names, columns_of
 from skewlearn._shared.threads import progress
-from skewlearn._shared.weights import as_repeats, centre_and_scale, check_weights
+from skewlearn._shared.weights import centre_and_scale, check_weights, in_rows
 from skewlearn.papers.bump_search import BumpSearch, bump
 
 
@@ -49,6 +50,8 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
         Each round's column j, centre c, width s and amplitude a, in the units of the data.
     windows_ : ndarray of shape (n_rounds,)
         Each round's window m, in rows.
+    kinds_ : list of str
+        Whether each column held "numbers", "dates" or "durations". The last two count days.
 
     Notes
     -----
@@ -86,11 +89,7 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
 
     @checks.atomic
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to finite numbers.
-
-        A weight is a number of repeats, and windows count the repeats. Weights whose positive
-        values average less than 1 are scaled up to average 1.
-        """
+        """Fit to numbers or dates. Windows count weight, and relative weights average 1."""
         checks.check_number("n_rounds", self.n_rounds, whole=True)
         checks.check_number("min_window", self.min_window, 1, whole=True)
         schedules = ("scale-space", "static", "random", "exhaustive")
@@ -157,8 +156,10 @@ def read_numbers(model: ScaleSpaceBooster, X: Any, *, reset: bool = False) -> np
     """X as finite floats, or an error that names the column."""
     table = as_table(X)
     check_columns(model, table, reset=reset)
-    columns = read_columns(table)
-    for name, x in zip(getattr(table, "columns", range(len(columns))), columns, strict=True):
+    if reset:
+        model.kinds_ = [find_format(column).kind for column in columns_of(table)]
+    columns = read_columns(table, list(map(Format, column_kinds(model))))
+    for name, x in zip(column_names(table) or range(len(columns)), columns, strict=True):
         if x.dtype == object or np.isnan(x).any():
             raise ValueError(
                 f"Column {name!r} contains {'labels' if x.dtype == object else 'NaN'}, but "
@@ -166,6 +167,11 @@ def read_numbers(model: ScaleSpaceBooster, X: Any, *, reset: bool = False) -> np
                 "takes categories and missing values."
             )
     return np.array(columns).T
+
+
+def column_kinds(model: ScaleSpaceBooster) -> list[str]:
+    """What each column held in training. A model saved without that took only numbers."""
+    return getattr(model, "kinds_", [NUMBERS] * model.n_features_in_)
 
 
 def bump_of_each_round(model: ScaleSpaceBooster, X: np.ndarray) -> Iterator[np.ndarray]:
@@ -181,4 +187,4 @@ def _weighted_rows(
     weights = check_weights(sample_weight, len(X))
     if weights is not None:
         X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-    return X, y, as_repeats(weights, len(X))
+    return X, y, in_rows(weights, len(X))

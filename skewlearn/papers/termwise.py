@@ -6,11 +6,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from skewlearn._shared.checks import atomic, check_number, check_option
-from skewlearn._shared.columns import check_columns, column_names
+from skewlearn._shared.frames import check_columns, column_names
 from skewlearn.scan.loops import COUNT
 from skewlearn.scan.regressor import BitsRegressor
 from skewlearn.scan.rows import check_rows
-from skewlearn.scan.tally import ROUNDING, Tally, map_cells, moments, scan_bits, scanned_terms
+from skewlearn.scan.tally import (
+    ROUNDING,
+    Tally,
+    cell_sums,
+    for_errors,
+    map_cells,
+    moments,
+    scan_bits,
+    scanned_terms,
+)
 from skewlearn.walsh.terms import Term, TermArrays, Terms
 
 EMPTY_CELL_RULES = ("omit", "renormalize", "mean", "zero")
@@ -25,13 +34,18 @@ class Estimates(NamedTuple):
     identified: np.ndarray
 
 
-def estimate_each(tally: Tally, solve: Callable[[np.ndarray], tuple[Any, Any]]) -> Estimates:
-    """Apply `solve`, which turns `cell_sums` into values and standard errors, to every term."""
-    terms = scanned_terms(tally)
+def estimate_each(tally: Tally, solve: Callable[[Any, Any], tuple[Any, Any]]) -> Estimates:
+    """Apply `solve` to every term, for its value and standard error.
+
+    It is given the `cell_sums` of the tally, and those of its `for_errors`.
+    """
+    terms, second = scanned_terms(tally), for_errors(tally)
     out = Estimates(terms, np.empty(len(terms)), np.empty(len(terms)), np.empty(len(terms), bool))
 
     def fill(block: slice, cells: np.ndarray) -> None:
-        out.values[block], stderr = solve(cells)
+        of_order = terms[block, : cells.shape[1].bit_length() - 1]
+        squared = cells if second is tally else cell_sums(second, of_order, strict=False)
+        out.values[block], stderr = solve(cells, squared)
         out.identified[block] = cells[COUNT].all(axis=0)
         out.stderr[block] = np.where(out.identified[block], stderr, np.inf)
 

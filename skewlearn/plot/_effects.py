@@ -5,16 +5,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._shared.checks import check_number, check_option
-from skewlearn.multiscale.basis import Axis
+from skewlearn._shared.checks import check_number
 from skewlearn.multiscale.estimators import MultiscaleBooster
+from skewlearn.plot._rulers import lay_out
 from skewlearn.plot._shared import BLUE, GREY, axes, heat_map, label_rows, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SHOWN_LABELS = 30  # More would not be legible on one axis,
-CROWDED = 40  # and nor would more characters than this, unless they are turned on end.
 DOT_AREA = 300  # In square points, for a cell that held all the rows.
 N_BINS, HISTOGRAM_HEIGHT = 40, 0.2  # Of the rows' histogram, which takes the foot of the plot.
 BANDS = {"wide": (0, 2), "medium": (2, 4), "narrow": (4, np.inf)}  # Of levels.
@@ -28,7 +26,8 @@ def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = 
     model : MultiscaleBoostRegressor or MultiscaleBoostClassifier
     term : int, str or tuple
         A feature's position or name, a tuple of two such, or an entry of `term_names_`. A text
-        column shows its 30 commonest labels. Missing values, if any, come last.
+        column shows its 30 commonest labels, in their own order if they are ordered categories.
+        Dates are shown in UTC. Missing values, if any, come last.
     label : optional
         With more than two classes, the one to draw. By default a feature shows them all, and a
         pair shows the first.
@@ -39,7 +38,7 @@ def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = 
     weights, names = model.model_.weights[t], [model.term_names_[j] for j in features]
     ax = axes(ax)
     sides = zip(model.model_.term_bases(features), (ax.xaxis, ax.yaxis), names, strict=False)
-    (nodes, x, edges), *second = [_lay_out(basis.axis, ruler, name) for basis, ruler, name in sides]
+    (nodes, x, edges), *second = [lay_out(basis.axis, ruler, name) for basis, ruler, name in sides]
     if second:
         ((columns, y, y_edges),) = second
         cells = np.ix_(nodes, columns)
@@ -71,8 +70,7 @@ def scales(model: Any, feature: Any = 0, *, label: Any = None, ax: "Axes | None"
     if t >= len(additive.axes) or additive.axes[t].labels is not None:
         raise ValueError(f"{feature!r} is a pair or has labels, so it has no scales. Use effect.")
     basis, weights, whole = additive.bases[t], additive.weights[t], additive.effects.tables[t][:, k]
-    axis = basis.axis
-    amplitudes, levels = additive.term_amplitudes(additive.n_rounds)[t][:-1, k], basis.levels
+    amplitudes, levels = list(additive.term_amplitudes(additive.n_rounds))[t][:-1, k], basis.levels
     parts = {
         name: basis.heights.T @ (amplitudes * (low <= levels) * (levels < high))
         for name, (low, high) in BANDS.items()
@@ -80,10 +78,11 @@ def scales(model: Any, feature: Any = 0, *, label: Any = None, ax: "Axes | None"
     if t in additive.pair_bases:
         parts["moved from pairs"] = whole - sum(parts.values())
     ax = axes(ax)
-    ax.plot(axis.values, whole[:-2], color="black", linewidth=2, label="whole effect")
+    x = lay_out(basis.axis, ax.xaxis, model.term_names_[t], with_missing=False).positions
+    ax.plot(x, whole[:-2], color="black", linewidth=2, label="whole effect")
     for name, part in parts.items():
-        ax.plot(axis.values, (part - weights @ part)[:-2], linewidth=1.2, label=name)
-    ax.set(xlabel=literal(model.term_names_[t]), ylabel=_scale_name(model, k))
+        ax.plot(x, (part - weights @ part)[:-2], linewidth=1.2, label=name)
+    ax.set_ylabel(_scale_name(model, k))
     ax.legend()
     return ax
 
@@ -120,8 +119,10 @@ def _outputs(model: Any, label: Any) -> list[int]:
     n_outputs = len(model.model_.start)
     if label is None:
         return list(range(n_outputs))
-    classes = model.classes_.tolist()[-n_outputs:] if hasattr(model, "classes_") else []
-    check_option("label", label, [*classes, None])
+    classes = list(model.classes_[-n_outputs:]) if hasattr(model, "classes_") else []
+    if label not in classes:
+        names = ", ".join(map(str, classes)) or "None"
+        raise ValueError(f"label={label!r} is unknown. Use one of these: {names}.")
     return [classes.index(label)]
 
 
@@ -131,28 +132,6 @@ def _scale_name(model: Any, output: int | None) -> str:
     if len(model.classes_) == 2:
         return literal(f"effect on the log odds of {model.classes_[1]}")
     return literal(f"effect on the score of {'each' if output is None else model.classes_[output]}")
-
-
-def _lay_out(axis: Axis, ruler: Any, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Label one side of a plot. Returns the nodes to draw, their positions and their edges."""
-    ruler.set_label_text(literal(name))
-    x, names = axis.values, [literal(label) for label in (axis.labels or ())[:SHOWN_LABELS]]
-    if axis.labels is not None:
-        x = np.arange(len(names), dtype=float)
-    nodes, ticks, gap = np.arange(len(x)), x, 1.0
-    if axis.labels is None:
-        if len(x) > 2:
-            ticks = ruler.get_major_locator().tick_values(x[0], x[-1])
-            ticks, gap = ticks[(x[0] <= ticks) & (ticks <= x[-1])], (x[-1] - x[0]) / 6
-        names = [f"{tick:.10g}" for tick in ticks]
-    if axis.has_missing:
-        nodes, x = np.append(nodes, axis.n_known), np.append(x, gap + (x[-1] if len(x) else 0))
-        ticks, names = np.append(ticks, x[-1]), [*names, "missing"]
-    is_crowded = ruler.axis_name == "x" and sum(map(len, names)) > CROWDED
-    if len(axis.values) <= 2 or axis.has_missing:
-        ruler.set_ticks(ticks, names, rotation=90 * is_crowded)
-    ends = np.r_[2 * x[0] - x[1], x, 2 * x[-1] - x[-2]] if len(x) > 1 else x + np.array([-1, 0, 1])
-    return nodes, x, (ends[1:] + ends[:-1]) / 2
 
 
 def _density(

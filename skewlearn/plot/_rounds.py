@@ -6,9 +6,17 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skewlearn._shared.checks import check_number, check_target
+from skewlearn._shared.columns import NUMBERS
+from skewlearn.multiscale.basis import Axis
 from skewlearn.papers.bump_search import bump
-from skewlearn.papers.scale_space import ScaleSpaceBooster, bump_of_each_round, read_numbers
-from skewlearn.plot._shared import BLUE, GREY, axes, literal
+from skewlearn.papers.scale_space import (
+    ScaleSpaceBooster,
+    bump_of_each_round,
+    column_kinds,
+    read_numbers,
+)
+from skewlearn.plot._rulers import lay_out
+from skewlearn.plot._shared import BLUE, GREY, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,13 +75,18 @@ def booster(
     curves = model.amplitudes_[own] * bump(grid[:, None], centres, widths)
 
     ax = axes(ax)
+    axis = Axis(np.linspace(low, high, 3), None, False, column_kinds(model)[column])
+    ends = lay_out(axis, ax.xaxis, names[column]).positions
+
+    def drawn(x: np.ndarray) -> np.ndarray:
+        return x if axis.kind == NUMBERS else np.interp(x, axis.values, ends)
+
     if y is not None:
         bumps = zip(features, bump_of_each_round(model, X), strict=False)
         partial = check_target(y, len(X)) - sum(heights for j, heights in bumps if j != column)
-        ax.plot(X[:, column], partial, ".", color=GREY, markersize=4, label="data")
+        ax.plot(drawn(X[:, column]), partial, ".", color=GREY, markersize=4, label="data")
     if len(own):
-        ax.plot(grid, model.intercept_ + curves, color=BLUE, linewidth=0.6, alpha=0.35)
-    ax.plot(grid, model.intercept_ + curves.sum(axis=1), color=BLUE, linewidth=2, label="fit")
-    ylabel = "y" if len(names) == 1 else "y, less the other features' bumps"
-    ax.set(xlabel=literal(names[column]), ylabel=ylabel)
+        ax.plot(drawn(grid), model.intercept_ + curves, color=BLUE, linewidth=0.6, alpha=0.35)
+    ax.plot(drawn(grid), model.intercept_ + curves.sum(axis=1), c=BLUE, linewidth=2, label="fit")
+    ax.set_ylabel("y" if len(names) == 1 else "y, less the other features' bumps")
     return ax

@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from skewlearn._shared.checks import check_size
-from skewlearn._shared.columns import column_names
 from skewlearn._shared.compiled import compiled
+from skewlearn._shared.frames import column_names
 from skewlearn._shared.threads import blocks, in_threads
-from skewlearn._shared.weights import power_of_two
+from skewlearn._shared.weights import are_counts, power_of_two
 from skewlearn.scan import loops
 from skewlearn.scan.loops import COUNT, N_SUMS, SQUARES, SUM, WEIGHT
 from skewlearn.scan.rows import check_rows
@@ -70,6 +70,10 @@ class Tally:
     # The sums are of (y - shift) / scale, whose squares neither cancel nor overflow.
     shift: float = field(repr=False)
     scale: float = field(repr=False)
+    # Standard errors need these. Unless the weights count rows, they go by a second table, in which
+    # each weight w is w^2 / mean(w). Where all rows weigh the same, that is the first, and is None.
+    counts_rows: bool = field(default=True, repr=False)
+    squared: np.ndarray | None = field(default=None, repr=False)
 
     @classmethod
     def scan(
@@ -114,9 +118,16 @@ class Tally:
             return replace(large, feature_names=names)
         gap = small.shift - large.shift
         scale = max(small.scale, large.scale, power_of_two(gap))
-        table = large.table @ _moved(large.scale / scale, 0.0)
-        table += small.table @ _moved(small.scale / scale, gap / scale)
-        return replace(large, feature_names=names, table=table, scale=scale)
+        to_large = _moved(large.scale / scale, 0.0)
+        to_small = _moved(small.scale / scale, gap / scale)
+        table, squared = large.table @ to_large + small.table @ to_small, None
+        unit = _mean_weight(table)
+        if any(one.squared is not None or _mean_weight(one.table) != unit for one in (self, other)):
+            squared = _squared_table(large, unit) @ to_large
+            squared += _squared_table(small, unit) @ to_small
+        both_count = self.counts_rows and other.counts_rows
+        sums: Any = {"table": table, "squared": squared, "scale": scale}
+        return replace(large, feature_names=names, counts_rows=both_count, **sums)
 
     def __radd__(self, other: int) -> "Tally":
         return self if other == 0 else NotImplemented  # sum() starts from 0.
@@ -151,13 +162,17 @@ def scan_bits(
         order = lists.check_order(n, max_order)
         n_cells = sum(math.comb(n, k) * 2**k for k in range(order + 1))
         check_size(n_cells, MAX_CELLS, f"cells in the terms up to order {order}", lists.FEWER_TERMS)
-        table = loops.scan_all(bits, z, weights, order, verbose)
+        scan = partial(loops.scan_all, bits, z, order=order, verbose=verbose)
     else:
         listed = lists.collect(listed, np.zeros(len(listed)))[0]
         order = int(lists.orders(listed).max(initial=0))
         check_size(order, MAX_LISTED_ORDER, "bits in one term", "Each bit doubles its cells.")
-        table = loops.scan_listed(bits, z, weights, _with_subsets(listed), verbose)
-    return Tally(n, names, order, listed, table, shift, scale)
+        scan = partial(loops.scan_listed, bits, z, terms=_with_subsets(listed), verbose=verbose)
+    # Counts need the second table too, since a later batch may show that they were relative.
+    squared = None
+    if weights is not None and (weights != weights[:1]).any():
+        squared = scan(weights * (weights / weights.mean()))
+    return Tally(n, names, order, listed, scan(weights), shift, scale, are_counts(weights), squared)
 
 
 def scanned_terms(tally: Tally) -> np.ndarray:
@@ -173,16 +188,34 @@ def moments(tally: Tally) -> tuple[float, float, float]:
     return weight, total / weight, max(squares / weight - (total / weight) ** 2, 0.0)
 
 
+def for_errors(tally: Tally) -> Tally:
+    """The tally of the squared weights, if the weights are relative. Counts serve as they are."""
+    if tally.counts_rows or tally.squared is None:
+        return tally
+    return replace(tally, table=tally.squared, squared=None)
+
+
+def effective_rows(tally: Tally) -> float:
+    """The sum of counts or, for relative weights, Kish's (sum of w)^2 / (sum of w^2)."""
+    weight = tally.table[0, WEIGHT]
+    if tally.counts_rows:
+        return weight
+    return tally.n_rows * (weight / for_errors(tally).table[0, WEIGHT])
+
+
 def cell_signs(n_cells: int) -> np.ndarray:
     """psi_j in each cell of j: -1 where the cell has an odd number of ones."""
     return 1.0 - 2.0 * (np.bitwise_count(np.arange(n_cells)) & 1)
 
 
-def cell_sums(tally: Tally, terms: np.ndarray) -> np.ndarray:
-    """The four sums (first axis) in each cell (second axis) of each term of one order."""
+def cell_sums(tally: Tally, terms: np.ndarray, *, strict: bool = True) -> np.ndarray:
+    """The four sums (first axis) in each cell (second axis) of each term of one order.
+
+    If a cell's weight is lost in rounding, that is an error or, unless `strict`, a weight of 0.
+    """
     rows = _subset_rows(tally, np.ascontiguousarray(terms))
     cells = np.empty((N_SUMS, *rows.shape))
-    if _include_and_exclude(tally.table, rows, cells):
+    if _include_and_exclude(tally.table, rows, cells) and strict:
         raise ValueError(
             "sample_weight spans so many orders of magnitude that a cell's rows are lost in "
             "rounding. Set weights below 1e-9 of the total to 0."
@@ -205,16 +238,20 @@ def map_cells(tally: Tally, terms: np.ndarray, read: Callable[[slice, np.ndarray
     return in_threads(do, jobs) if len(terms) > THREADED_TERMS else list(map(do, jobs))
 
 
-def are_identified(tally: Tally) -> np.ndarray:
-    """Whether each term scanned has rows in every one of its cells."""
-    parts = map_cells(tally, scanned_terms(tally), lambda _, cells: cells[COUNT].all(axis=0))
-    return np.concatenate(parts)
-
-
 def _with_subsets(terms: np.ndarray) -> np.ndarray:
     """Every subset of the terms, sorted. The constant is there even if there are no terms."""
     terms = np.vstack([terms, np.full((1, terms.shape[1]), -1, np.int32)])
     return lists.substitute(terms, np.zeros(len(terms)), 1, 1)[0]
+
+
+def _mean_weight(table: np.ndarray) -> float:
+    return table[0, WEIGHT] / table[0, COUNT]
+
+
+def _squared_table(tally: Tally, unit: float) -> np.ndarray:
+    """The table in which each weight w is w^2 / unit."""
+    ratio = _mean_weight(tally.table) / unit
+    return (tally.table if tally.squared is None else tally.squared) * [1, ratio, ratio, ratio]
 
 
 def _moved(factor: float, offset: float) -> np.ndarray:
@@ -275,8 +312,8 @@ def _include_and_exclude(table: np.ndarray, rows: np.ndarray, cells: np.ndarray)
     for u in range(n_cells):
         for j in range(n_terms):
             # Counts are exact, so they decide what is empty; subtracted weights are never quite 0.
-            if cells[COUNT, u, j] > 0:
-                n_lost += cells[WEIGHT, u, j] <= ROUNDING * table[np.uint64(rows[u, j]), WEIGHT]
-            else:
+            is_empty = cells[COUNT, u, j] == 0
+            if is_empty or cells[WEIGHT, u, j] <= ROUNDING * table[np.uint64(rows[u, j]), WEIGHT]:
+                n_lost += not is_empty
                 cells[WEIGHT, u, j] = cells[SUM, u, j] = cells[SQUARES, u, j] = 0.0
     return n_lost

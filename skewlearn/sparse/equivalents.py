@@ -12,7 +12,7 @@ from scipy.special import chdtri
 from skewlearn.sparse.problem import EXACT_FIT, Choice, Problem, TermSet, parts_of
 from skewlearn.sparse.proposals import score_extensions
 from skewlearn.sparse.regrouping import regrouping_moves
-from skewlearn.sparse.stepwise import least_squares, residual_of
+from skewlearn.sparse.stepwise import least_squares
 from skewlearn.walsh.evaluate import evaluate
 from skewlearn.walsh.terms import Term, pad
 
@@ -27,8 +27,7 @@ MAX_EXPLORED = 200  # Bounds the walk on small data, where that overhead is all 
 
 def find_equivalents(problem: Problem, terms: TermSet) -> list[Choice]:
     """The sets that the data cannot tell from `terms`, cheapest first."""
-    values = least_squares(problem, terms).values
-    residual = residual_of(problem, terms, values)
+    values, _, residual = least_squares(problem, terms)
     stand_ins = _stand_ins(problem, terms, values[1:], residual)
     error = max(problem.weights @ residual**2, EXACT_FIT)
     freedom = max(problem.weights.sum() - 1 - len(terms), 1)

@@ -4,26 +4,44 @@ from typing import Any, Self
 
 import numpy as np
 
+from skewlearn._evidence.bits import PreparedRows, are_identified, prepare_rows
+from skewlearn._evidence.wild import warn_of_wild_rows
 from skewlearn._shared.checks import atomic, check_number, check_size, warn
 from skewlearn.scan.regressor import BitsRegressor
-from skewlearn.scan.rows import PreparedRows, prepare_rows
-from skewlearn.scan.tally import are_identified, scan_bits
-from skewlearn.sparse.problem import Problem, TermSet, bonferroni_penalties
-from skewlearn.sparse.search import search
+from skewlearn.scan.tally import scan_bits
+from skewlearn.sparse.problem import (
+    EXACT_FIT,
+    Problem,
+    TermSet,
+    bonferroni_penalties,
+    effective_rows,
+)
+from skewlearn.sparse.search import Found, search
 from skewlearn.sparse.stepwise import least_squares
+from skewlearn.walsh.evaluate import evaluate
 from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, Term, TermArrays, Terms, pad, products
 
 MAX_KEPT = 500  # Each swap is tried against every term kept, and past this the lasso is the tool.
 BALANCED = 0.4  # A bit that is 1 more often passes on under a fifth of a term's leak.
+
+# The search works in squares, so an effect this many times the noise leaves it too few digits for
+# the small ones. Effects are therefore cut down to about this size while it looks for those.
+DOMINANT = 1e3
+NEARLY_EXACT = 1e3 * EXACT_FIT  # With a smaller share of y's squares left, terms may be hidden.
+ROUNDING_UNITS = 4  # A residual within so many units of y's last digit is rounding.
+MAX_SEARCHES = 4  # Each gains five digits or more, and a float has sixteen.
+MORE_ROWS = 1.2  # If the weights turn out to be worth this many times the rows, search again.
 
 
 class SparseFourierRegressor(BitsRegressor):
     """Least squares on the few Walsh terms that the data demand.
 
     A scan of the residual proposes terms, and an exact stepwise search chooses among them. A term
-    stays if its t test passes, with a correction for the number of terms of its order. If there
-    are too many to score, the search follows the leak: under skew a true term shows in its
-    subsets, so only terms that show are grown. No design matrix is formed.
+    stays if its t test passes, with a correction for the number of terms of its order; if it does
+    so with the noise measured in its own rows; and if shuffled residuals seldom do as well. So
+    long tails, 0/1 or count targets and unequal noise seldom yield a false term, and one row alone
+    never does. If there are too many terms to score, the search follows the leak: under skew a
+    true term shows in its subsets, so only terms that show are grown. No design matrix is formed.
 
     Parameters
     ----------
@@ -37,7 +55,8 @@ class SparseFourierRegressor(BitsRegressor):
     Attributes
     ----------
     spectrum_ : Spectrum
-        The constant and the terms found. The standard errors take the choice of terms as given.
+        The constant and the terms found. The standard errors are those of least squares: they take
+        the choice of terms as given, and the noise as equal.
     equivalents_ : list of sets of terms
         Other sets of non-constant terms that the data cannot tell from these: the best 1,000 of
         those reached by swapping a term, trading bits between terms, or splitting one term.
@@ -76,13 +95,12 @@ class SparseFourierRegressor(BitsRegressor):
         check_number("max_terms", self.max_terms, whole=True)
         remedy = "Lower max_terms, or use FourierLassoCV."
         check_size(self.max_terms, MAX_KEPT, "terms to keep", remedy)
-        rows = prepare_rows(*self._check_fit(X, y, sample_weight), merge=False, flip=True)
+        rows = prepare_rows(*self._check_fit(X, y, sample_weight), flip=True)
 
         shares_of_ones = rows.X.T @ rows.weights / rows.weights.sum()
         varied = np.flatnonzero(shares_of_ones)  # The search sees only these columns.
-        length = float(np.sqrt(rows.weights @ rows.z**2)) or 1.0
-        problem = self._problem(rows, varied, length)
-        found = search(problem, self.verbose)
+        problem = self._problem(rows, varied)
+        found = _search_at_every_scale(problem, _rounding(rows), self.verbose)
         if not found.is_exhaustive and np.median(shares_of_ones[varied]) > BALANCED:
             warn(
                 "There are too many terms to score, and most bits are balanced, so true terms "
@@ -93,7 +111,11 @@ class SparseFourierRegressor(BitsRegressor):
             return [tuple(varied[list(term)].tolist()) for term in terms]
 
         terms = pad(in_all_columns(((), *found.terms)), self.n_features_in_)
-        values, stderr = rows.scale * (length * np.array(least_squares(problem, found.terms)))
+        values, variances, residual = least_squares(problem, found.terms)
+        stderr = rows.scale * _standard_errors(variances, residual, rows)
+        values *= rows.scale
+        score = 1 - rows.weights @ residual**2 / (rows.weights @ rows.z**2 or 1.0)
+        warn_of_wild_rows(rows.y, rows.weights, score, y)
         values *= products(terms, 1 - 2.0 * rows.flipped)  # Flipping a bit flips its psi.
         values[0] += rows.mean
         identified = are_identified(scan_bits(problem.X, rows.z, None, 0, ((), *found.terms)))
@@ -105,11 +127,48 @@ class SparseFourierRegressor(BitsRegressor):
         self.exhaustive_ = found.is_exhaustive
         return self
 
-    def _problem(self, rows: PreparedRows, varied: np.ndarray, length: float) -> Problem:
+    def _problem(self, rows: PreparedRows, varied: np.ndarray) -> Problem:
         order = min(self.max_order, len(varied))
         check_size(order, MAX_SEARCHED_ORDER, "bits in one term", "Lower max_order.")
         X = rows.X if len(varied) == rows.X.shape[1] else rows.X[:, varied]
         # One row goes to the constant, and one must be left to measure the noise.
-        max_terms = min(self.max_terms, int(rows.weights.sum()) - 2)
+        max_terms = min(self.max_terms, int(rows.evidence.sum()) - 2)
         penalties = bonferroni_penalties(len(varied), order)
-        return Problem(X, rows.z / length, rows.weights, penalties, max_terms)
+        return Problem(X, rows.z, rows.weights, rows.evidence, penalties, max_terms)
+
+
+def _search_at_every_scale(problem: Problem, rounding: float, verbose: bool) -> Found:
+    """Search, and again if the residual shows that the first search misjudged the noise."""
+    n_rows = effective_rows(problem.weights, problem.y, problem.evidence)
+    for _ in range(MAX_SEARCHES):
+        found = search(problem.standardised(n_rows), verbose)
+        values, _, residual = least_squares(problem, found.terms)
+        noise = np.sqrt(np.average(residual**2, weights=problem.weights))
+        if noise <= rounding:
+            break
+        sizes = np.abs(values[1:]) / (DOMINANT * noise)
+        rows_now = effective_rows(problem.weights, residual, problem.evidence)
+        if noise**2 > NEARLY_EXACT * problem.y.var() and rows_now < MORE_ROWS * n_rows:
+            break
+        # The logarithm keeps effects of different sizes apart, so no other terms fit them as well.
+        excess = np.sign(values[1:]) * DOMINANT * noise * (sizes - np.arcsinh(sizes))
+        y = problem.y - evaluate(pad(found.terms, problem.X.shape[1]), excess, problem.X)
+        problem, n_rows = problem._replace(y=y - np.average(y, weights=problem.weights)), rows_now
+    return found
+
+
+def _rounding(rows: PreparedRows) -> float:
+    """The size of the errors that y has from being stored, in the units of z."""
+    with np.errstate(over="ignore"):
+        is_single = (rows.y.astype(np.float32) == rows.y).all()
+    last_digit = float(np.finfo(np.float32 if is_single else float).eps)
+    return ROUNDING_UNITS * last_digit * np.abs(rows.y).max() / rows.scale
+
+
+def _standard_errors(variances: np.ndarray, residual: np.ndarray, rows: PreparedRows) -> np.ndarray:
+    """Those of least squares. Relative weights count for their effective number of rows."""
+    n_rows, n_values = effective_rows(rows.weights, residual, rows.copies), len(variances)
+    spare_share = 1 - n_values / rows.copies.sum()
+    if spare_share <= 0:
+        return variances + np.inf
+    return np.sqrt(variances * (rows.weights @ residual**2) / (n_rows * spare_share))

@@ -14,7 +14,7 @@ from scipy.special import ndtri_exp
 from skewlearn.walsh.terms import Term
 
 FALSE_ALARMS = 0.01  # The chance, at most, that normal noise alone yields a term.
-EXACT_FIT = 1e-11  # A squared error below this share of y's is rounding, and as good as 0.
+EXACT_FIT = 1e-11  # A squared error below this share of y's is lost in the search's rounding.
 COST_DIGITS = 10  # Costs are rounded, so that a tie goes to the first terms on every processor.
 MIN_FREEDOM = 1e-9  # With no rows to spare, the penalty is huge but still a number.
 
@@ -29,17 +29,23 @@ class Choice(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Checked rows, with y centred and scaled so that its sum of squares is 1."""
+    """Checked rows, with y centred. The search takes them `standardised`."""
 
     X: sparse.csr_array
     y: np.ndarray
     weights: np.ndarray
+    evidence: np.ndarray  # The independent observations in each row.
     penalties: np.ndarray  # The squared z-score that a term of each order, from 0, must reach.
     max_terms: int
 
     @property
     def max_order(self) -> int:
         return len(self.penalties) - 1
+
+    def standardised(self, n_rows: float) -> "Problem":
+        """With weights that sum to the rows that t tests go by, and y whose squares sum to 1."""
+        weights = self.weights * (n_rows / self.weights.sum())
+        return self._replace(y=self.y / (np.sqrt(weights @ self.y**2) or 1.0), weights=weights)
 
     def cost(self, error: Any, penalty: Any, n_terms: Any) -> Any:
         """log(error) + penalty / (f - 1/2), with f degrees of freedom left.
@@ -49,6 +55,18 @@ class Problem(NamedTuple):
         """
         freedom = np.maximum(self.weights.sum() - 1.5 - n_terms, MIN_FREEDOM)
         return np.round(np.log(np.maximum(error, EXACT_FIT)) + penalty / freedom, COST_DIGITS)
+
+
+def effective_rows(weights: np.ndarray, residual: np.ndarray, counts: np.ndarray) -> float:
+    """The number of equal rows whose mean is as precise: sum(w) sum(w r^2) / sum(w^2 r^2 / count).
+
+    For weights that ignore the noise, as a survey's do, that is Kish's number. For precisions, and
+    for equal weights, it is every row that is counted.
+    """
+    each, squares = weights / counts, weights * residual**2
+    if np.ptp(each) == 0 or not squares.any():
+        return counts.sum()
+    return min(weights.sum() / np.average(each, weights=squares), counts.sum())
 
 
 def bonferroni_penalties(n_features: int, max_order: int) -> np.ndarray:

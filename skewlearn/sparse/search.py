@@ -4,6 +4,7 @@
    extensions by one bit of terms that show. Under skew a true term shows in its subsets.
 2. Descend stepwise among the proposals from two starts, and regroup the bits of each result.
 3. Repeat while the cost falls. When it stops, try one longer scan, and then the equivalents.
+4. Drop the terms that `confirmation` turns down, regroup the rest, and test again.
 """
 
 from itertools import islice
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skewlearn._shared.threads import progress
+from skewlearn.sparse.confirmation import confirm, merge_unproven
 from skewlearn.sparse.equivalents import find_equivalents
 from skewlearn.sparse.problem import EXACT_FIT, Choice, Problem, TermSet, parts_of
 from skewlearn.sparse.proposals import (
@@ -22,7 +24,7 @@ from skewlearn.sparse.proposals import (
     score_extensions,
 )
 from skewlearn.sparse.regrouping import regroup, try_unions
-from skewlearn.sparse.stepwise import MIN_GAIN, Pool, least_squares, residual_of
+from skewlearn.sparse.stepwise import MIN_GAIN, Pool, least_squares
 
 QUICK_SCAN = 2e7  # In visits: hundredths of a second, for every round.
 LONG_SCAN = 4e9  # Some seconds, for a last look.
@@ -57,12 +59,24 @@ def search(problem: Problem, verbose: bool) -> Found:
             elif order < long_order:
                 order = long_order
             else:
-                others = find_equivalents(problem, best.terms)
+                terms = _confirmed(problem, best.terms, quick_order)
+                others = find_equivalents(problem, terms)
                 trial = min([best, *(one for one in others if len(one.terms) <= problem.max_terms)])
                 if not _beats(trial, best):
                     is_exhaustive = long_order == problem.max_order
-                    return Found(best.terms, [one.terms for one in others], is_exhaustive)
+                    return Found(terms, [one.terms for one in others], is_exhaustive)
                 best, order = trial, quick_order
+
+
+def _confirmed(problem: Problem, terms: TermSet, scanned_order: int) -> TermSet:
+    """A set whose every term passes. Those that fail may leave true ones in an odd grouping."""
+    while terms:
+        kept = confirm(problem, terms)
+        if kept == terms and (kept := merge_unproven(problem, terms)) == terms:
+            break
+        no_larger = problem._replace(max_terms=len(kept))
+        terms = _improve(no_larger, kept, scanned_order).terms if kept else ()
+    return terms
 
 
 def _beats(trial: Choice, best: Choice) -> bool:
@@ -71,7 +85,7 @@ def _beats(trial: Choice, best: Choice) -> bool:
 
 def _improve(problem: Problem, terms: TermSet, scanned_order: int) -> Choice:
     """One scan, and the best set that its proposals lead to."""
-    residual = residual_of(problem, terms, least_squares(problem, terms).values)
+    residual = least_squares(problem, terms).residual
     alone, jointly = _propose(problem, terms, residual, scanned_order)
     weight = problem.weights.sum()
     noise = max(problem.weights @ residual**2, EXACT_FIT) / weight

@@ -127,10 +127,11 @@ class Pool:
 
 
 class LeastSquares(NamedTuple):
-    """The Walsh coefficients of the constant and of some terms, and their standard errors."""
+    """The Walsh coefficients of the constant and of some terms, and what they leave of y."""
 
     values: np.ndarray
-    stderr: np.ndarray
+    variances: np.ndarray  # Of the values, if a row of weight 1 has noise of variance 1.
+    residual: np.ndarray
 
 
 def least_squares(problem: Problem, terms: TermSet) -> LeastSquares:
@@ -139,19 +140,12 @@ def least_squares(problem: Problem, terms: TermSet) -> LeastSquares:
     weight = problem.weights.sum()
     values = -pool.coefficients() / 2
     mean_psi = 1 - 2 * pool.odd_weights / weight
-    constant = -mean_psi @ values
+    values = np.append(-mean_psi @ values, values)
 
-    covariance = -pool.swept[:-1, :-1] / 4  # For noise of variance 1.
+    covariance = -pool.swept[:-1, :-1] / 4
     variances = np.append(1 / weight + mean_psi @ covariance @ mean_psi, covariance.diagonal())
-    error = max(pool.swept[-1, -1], 0) if problem.y.any() else 0.0
-    freedom = weight - 1 - len(terms)
-    stderr = np.sqrt(variances * error / freedom) if freedom > 0 else variances + np.inf
-    return LeastSquares(np.append(constant, values), stderr)
-
-
-def residual_of(problem: Problem, terms: TermSet, values: np.ndarray) -> np.ndarray:
-    """What is left of y by the constant and the terms, with these coefficients."""
-    return problem.y - evaluate(pad(((), *terms), problem.X.shape[1]), values, problem.X)
+    fitted = evaluate(pad(((), *terms), problem.X.shape[1]), values, problem.X)
+    return LeastSquares(values, variances, problem.y - fitted)
 
 
 def _cross_products(problem: Problem, terms: list[Term]) -> tuple[np.ndarray, np.ndarray]:

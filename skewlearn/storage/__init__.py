@@ -1,7 +1,8 @@
 """Saving and loading, in a versioned format that holds data and never code.
 
-`archive` turns plain values into a file and back. `kinds` declares the fields by which each kind
-of model is described. `version1` rewrites the oldest files into those fields.
+`archive` turns plain values into a file and back, with help from `labels` for classes that are
+dates or intervals. `kinds` declares the fields by which each kind of model is described.
+`version1` rewrites the oldest files into those fields.
 """
 
 import os

@@ -2,10 +2,11 @@
 
 It is a NumPy `.npz` archive. Its member `manifest` is JSON, with the format's name and version and
 the model. In the model, a JSON object {"kind": ..., "value": ...} stands for anything that is not
-plain JSON; arrays are the archive's other members. This module knows Python's and NumPy's kinds.
-Any other is one of skewlearn's own, whose value is a dict of fields.
+plain JSON; arrays are the archive's other members. This module knows Python's and NumPy's kinds,
+and those in `labels`. Any other is one of skewlearn's own, whose value is a dict of fields.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -16,6 +17,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from skewlearn.storage import labels
 
 Fields = dict[str, Any]
 Describe = Callable[[Any], tuple[str, Fields] | None]  # An object's kind and fields, if it is ours.
@@ -39,6 +42,9 @@ def write(model: Any, path: str | os.PathLike[str], version: int, describe: Desc
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
+        # Moving a file into place would not ask whether the old one may be written.
+        if target.is_file() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
+            raise PermissionError(errno.EACCES, "The file is read-only. Choose another name")
         with draft.open("xb") as file:
             np.savez(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
             file.flush()
@@ -100,12 +106,13 @@ def _pack(value: Any, arrays: dict[str, Any], describe: Describe) -> Any:
         return tagged("Generator", value.bit_generator.state)
     if isinstance(value, np.random.RandomState):
         return tagged("RandomState", value.get_state(legacy=False))
+    if (kind := type(value).__name__) in labels.DESCRIBE:
+        return tagged(kind, labels.DESCRIBE[kind](value))
     if ours := describe(value):
         return tagged(*ours)
     if isinstance(value, dict):
         return tagged("dict", [list(item) for item in value.items()])
     if isinstance(value, Collection) and not isinstance(value, bytes):
-        kind = type(value).__name__
         return tagged(kind if kind in CONTAINERS else "list", list(value))
     raise TypeError(
         f"Cannot save the model's {value!r}. Use a number, text or a list in its place."
@@ -129,6 +136,8 @@ def _unpack(item: Any, arrays: Any, build: Build) -> Any:
             return sparse.csr_array(tuple(value[:3]), shape=value[3])
         case "dict":
             return dict(value)
+        case _ if kind in labels.BUILD:
+            return labels.BUILD[kind](*value)
         case "Generator":
             bits = GENERATORS[value["bit_generator"]]()
             bits.state = value

@@ -33,6 +33,10 @@ from skewlearn.walsh.spectrum import Spectrum, from_arrays
 from skewlearn.walsh.terms import TermArrays, Terms
 from skewlearn.walsh.to_tree import DecisionTree
 
+# What `set_fit_request` leaves on an estimator. It tells a pipeline how to call it, and is no part
+# of the model.
+ROUTING = "_metadata_request"
+
 
 class Kind(NamedTuple):
     """A class, the names of its fields, and the ways from an object to those fields and back."""
@@ -63,7 +67,7 @@ def _estimator(cls: Any, attributes: str) -> Kind:
 
     def describe(model: Any) -> Fields:
         options, state = model.get_params(deep=False), vars(model)
-        notes = {name: state[name] for name in state if name not in [*options, *fitted]}
+        notes = {name: state[name] for name in state if name not in [*options, *fitted, ROUTING]}
         learnt = {name: state[name] for name in state if name in fitted}
         return {"options": options, "notes": notes, **learnt}
 
@@ -97,6 +101,8 @@ def _build_spectrum(
 
 
 _TALLY_FIELDS = ["n_features", "feature_names", "max_order", "listed", "shift", "scale"]
+# A file without these has the errors of weights that count rows. `squared` has the four columns.
+_TALLY_FIELDS += ["counts_rows", "squared"]
 _TALLY_COLUMNS = {"counts": COUNT, "weights": WEIGHT, "sums": SUM, "squares": SQUARES}
 
 
@@ -133,7 +139,7 @@ _MODELS = {
         "spectrum_ unidentified_ posterior_ centre_ scale_ rates_ noise_ loo_residuals_",
     ),
     "ScaleSpaceBooster": _estimator(
-        ScaleSpaceBooster, "intercept_ features_ centres_ widths_ amplitudes_ windows_"
+        ScaleSpaceBooster, "intercept_ features_ centres_ widths_ amplitudes_ windows_ kinds_"
     ),
     "MultiscaleBoostRegressor": _estimator(MultiscaleBoostRegressor, "model_ cv_errors_ link_"),
     "MultiscaleBoostClassifier": _estimator(
@@ -149,7 +155,7 @@ _PARTS = {
         shrink=AdditiveModel.without_unused_atoms,
     ),
     "Basis": _record(Basis, "axis heights levels positions"),
-    "Axis": _record(Axis, "values labels has_missing"),
+    "Axis": _record(Axis, "values labels has_missing kind order"),
 }
 KINDS = _MODELS | _PARTS
 MODELS = [kind.cls for kind in _MODELS.values()]  # What `save` takes.

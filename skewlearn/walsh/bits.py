@@ -7,8 +7,9 @@ from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from skewlearn._shared.checks import check_number, check_unmasked
-from skewlearn._shared.columns import check_names, column_names
+from skewlearn._shared.columns import is_missing
 from skewlearn._shared.compiled import compiled, filters_lock
+from skewlearn._shared.frames import as_frame, as_matrix, check_names, column_names, columns_of
 from skewlearn._shared.threads import blocks, in_threads
 
 # A boolean array, or a CSR array whose stored entries are exactly the ones, in rising order.
@@ -24,21 +25,11 @@ def check_bits(X: Any, binarize: float | None = None, *, min_rows: int = 1) -> B
         check_number("binarize", binarize, -np.inf)
     check_unmasked(X, "X")
     names = column_names(X)
-    if hasattr(X, "iloc") and X.ndim == 2 and X.size:
-        with filters_lock(X):
-            dtypes = set(X.dtypes)
-        if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-            with filters_lock(X):
-                X = X.sparse.to_coo()
-        elif len(dtypes) > 1:  # One array of them all would hold Python objects.
-            labels = names or range(X.shape[1])
-            with filters_lock(X):
-                columns = [X.iloc[:, [i]].to_numpy() for i in range(X.shape[1])]
-            pairs = zip(columns, labels, strict=True)
-            return np.vstack([_dense_bits(x, binarize, [name]).T for x, name in pairs]).T
-        else:
-            with filters_lock(X):
-                X = X.to_numpy()
+    if (frame := as_frame(X)) is not None:
+        if (matrix := as_matrix(frame)) is None:
+            parts = [_dense_bits(x[:, None], binarize, [name]).T for name, x, _ in columns_of(X)]
+            return np.vstack(parts).T
+        X = matrix
     if sparse.issparse(X) and X.format == "coo" and X.dtype.kind in "iu":
         X = X.astype(float)  # Converting adds up duplicates, and small integers would wrap.
     with filters_lock(X):
@@ -56,7 +47,7 @@ def check_bits(X: Any, binarize: float | None = None, *, min_rows: int = 1) -> B
 def _ones(values: np.ndarray, binarize: float | None) -> tuple[np.ndarray, np.ndarray]:
     """Which values count as 1, and which are allowed at all."""
     if values.dtype.kind not in "biuf":
-        values = np.frompyfunc(_number, 1, 1)(values).astype(float)
+        values = np.frompyfunc(_number, 1, 1)(np.asarray(values, object)).astype(float)
     if binarize is not None:
         return values > binarize, np.isfinite(values)
     ones = values == 1
@@ -73,7 +64,7 @@ def _number(value: Any) -> float:
 
 
 def _refuse(value: Any, row: int, column: Any) -> NoReturn:
-    if str(value) in ("nan", "<NA>", "None", "NaT"):
+    if is_missing(value):
         found, remedy = "a missing value (NaN)", "Drop those rows, or fill them with 0 or 1."
     elif np.isfinite(_number(value)):
         found = f"the value {value}"

@@ -4,7 +4,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skewlearn._shared import checks
-from skewlearn._shared.weights import as_repeats, centre_and_scale, check_weights, power_of_two
+from skewlearn._shared.weights import (
+    centre_and_scale,
+    check_weights,
+    in_rows,
+    power_of_two,
+)
 
 
 @pytest.mark.parametrize("value", [True, "2", None, 1.5, 0, np.nan])
@@ -87,11 +92,11 @@ def test_weights_are_checked():
         check_weights([0, 0], 2)
 
 
-def test_weights_count_for_at_least_their_rows_and_at_most_what_floats_count():
-    assert_array_equal(as_repeats(None, 2), [1, 1])
-    assert_array_equal(as_repeats(np.array([0.5, 7]), 2), [0.5, 7])
-    assert_allclose(as_repeats(np.array([0.1, 0.3]), 2), [0.5, 1.5])
-    assert_allclose(as_repeats(np.array([1e307, 3e307]), 2), [2**51, 3 * 2**51])
+def test_whole_weights_count_rows_and_others_have_no_unit():
+    assert_array_equal(in_rows(None, 2), [1, 1])
+    assert_array_equal(in_rows(np.array([1.0, 7]), 2), [1, 7])
+    for unit in (1e-300, 0.1, 2.5, 1e307):
+        assert_allclose(in_rows(unit * np.array([1, 3]), 2), [0.5, 1.5])
 
 
 def test_the_scale_is_a_power_of_two_near_half_the_range():

@@ -5,16 +5,16 @@ import pytest
 from scipy import linalg, optimize, sparse, stats
 
 from skewlearn import BayesianFourierRegressor, datasets
+from skewlearn._evidence.bits import prepare_rows
 from skewlearn.bayesian import estimator, posterior, tuning
-from skewlearn.bayesian.measurements import pool_repeats
-from skewlearn.scan.rows import prepare_rows
+from skewlearn.bayesian.measurements import readings
 from skewlearn.walsh.terms import all_terms, table_places
 from tests.oracles import assert_same, cube, random_rows, random_spectrum
 
 
 def pooled(X, y):
-    rows = prepare_rows(sparse.csr_array(X), np.array(y, float), None, merge=True, flip=False)
-    return pool_repeats(rows)
+    rows = prepare_rows(sparse.csr_array(X), np.array(y, float), None, flip=False)
+    return readings(rows)[0]
 
 
 @pytest.mark.parametrize("block", [7, 1024])
@@ -89,26 +89,20 @@ def test_the_fit_is_the_process_on_all_the_rows_in_the_units_of_y():
 
 
 def test_repeats_are_pooled_and_given_a_variance_of_1():
-    data = pooled([[0], [0], [0], [1]], [1, 1, 4, 10])
+    data = pooled([[0], [0], [0], [1]], [0, 1, 5, 10])
     order = np.argsort(data.X.toarray()[:, 0])
     np.testing.assert_allclose((data.centre + data.scale * data.z)[order], [2, 10])
-    assert (data.counts[order].tolist(), data.within_freedom, data.centre) == ([3, 1], 2, 6)
-    assert data.scale**2 == pytest.approx(16 + 6 / 4)
-    assert data.within_squares * data.scale**2 == pytest.approx(6)
-
-
-@pytest.mark.parametrize(("n_disagreeing", "total"), [(1, 17), (2, 32)])
-def test_copies_count_only_where_some_repeats_disagree(n_disagreeing, total):
-    y = np.r_[np.arange(16), np.arange(16) + (np.arange(16) < n_disagreeing)]
-    assert pooled(np.tile(cube(4), (2, 1)), y).counts.sum() == total
+    assert (data.precisions[order].tolist(), data.within_freedom, data.centre) == ([3, 1], 2, 6)
+    assert data.scale**2 == pytest.approx(16 + 14 / 4)
+    assert data.within_squares * data.scale**2 == pytest.approx(14)
 
 
 def test_the_prior_is_tuned_on_a_sample_and_conditioned_on_all_rows(monkeypatch):
     X, y = random_rows(200, 12, 0.4)
     monkeypatch.setattr(estimator, "TUNING_ROWS", 60)
     model, data = BayesianFourierRegressor().fit(X, y), pooled(X, y)
-    sample = data._replace(X=data.X[:60], z=data.z[:60], counts=data.counts[:60])
-    np.testing.assert_allclose(model.rates_, tuning.tune(sample, False).rates)
+    sample = data._replace(X=data.X[:60], z=data.z[:60], precisions=data.precisions[:60])
+    np.testing.assert_allclose(model.rates_, tuning.tune(sample, False)[0].rates)
     assert len(model.loo_residuals_) == len(np.unique(X, axis=0))
 
 

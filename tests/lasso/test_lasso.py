@@ -7,10 +7,13 @@ from sklearn.linear_model import ElasticNet
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from skewlearn import FourierLassoCV, datasets
-from skewlearn._shared.folds import held_out
 from skewlearn.lasso import coding, descent, estimator, path, screening
 from skewlearn.walsh.terms import Terms
 from tests.oracles import assert_same, cube, random_rows, random_spectrum, terms_up_to
+
+
+def held_out(folds, weights, n_folds):
+    return np.eye(n_folds + 1)[folds + 1] * weights[:, None]
 
 
 def expand(X, order):
@@ -123,7 +126,8 @@ def test_each_point_of_a_path_is_the_elastic_net_with_its_held_out_error(l1_rati
     X, y = random_rows(300, 6, 0.3)
     y, weights, folds = (y - y.mean()) / y.std(), 1.0 + np.arange(300) % 2, np.arange(300) % 3
     design = np.column_stack(list(expand(X, 2).values()))
-    fits = path.Path(sparse.csr_array(X), y, weights, held_out(folds, weights, 3), 2, l1_ratio)
+    held = held_out(folds, weights, 3)
+    fits = path.Path(sparse.csr_array(X), y, weights, held, 2, l1_ratio, weights)
     first, *rest = islice(fits, 7)
     assert len(first.terms) == 1 < len(rest[0].terms)
     for step, fit in enumerate(rest, 1):
@@ -182,7 +186,7 @@ def test_a_level_path_ends_once_no_clear_effect_is_left(rng):
     X = sparse.csr_array(rng.random((5000, 3)) < 0.3)
     y, weights = X @ np.ones(3) + rng.normal(size=5000), np.ones(5000)
     held = held_out(np.arange(5000) % 5, weights, 5)
-    fits = path.Path(X, (y - y.mean()) / y.std(), weights, held, 2, 1.0)
+    fits = path.Path(X, (y - y.mean()) / y.std(), weights, held, 2, 1.0, weights)
     verdicts = [fits.is_finished([fit.error] * 7) for fit in islice(fits, 8)]
     assert not verdicts[0] and verdicts[-1]
 

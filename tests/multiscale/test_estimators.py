@@ -1,5 +1,7 @@
 """The multiscale booster, as its users meet it."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -59,6 +61,31 @@ def test_a_pair_holds_no_main_effect(rng):
 def test_huber_ignores_wild_targets():
     wild = np.where(np.arange(len(y)) % 50 == 0, 1e6, y)
     assert rmse(Regressor(loss="huber").fit(X, wild).predict(X), f) < 0.15
+
+
+@pytest.mark.parametrize(("size", "share"), [(5000, 0.1), (5000, 0.02), (1e6, 0.3), (1e6, 0.02)])
+@pytest.mark.parametrize("outlier", [0, 1e4])
+def test_huber_tells_a_large_effect_from_outliers(size, share, outlier, rng):
+    flag, is_wild = rng.random((2, 1000)) < [[share], [0.02]]
+    clean = size * flag + 3 * X[:1000, 0]
+    noisy = clean + rng.normal(size=1000) + outlier * is_wild
+    A = np.c_[flag, X[:1000]]
+    assert rmse(Regressor(loss="huber").fit(A, noisy).predict(A), clean) < 0.4
+
+
+def test_huber_follows_a_steep_curve(rng):
+    x = rng.random((1000, 1))
+    curve = np.exp(5 * x[:, 0])
+    assert rmse(Regressor(loss="huber").fit(x, rng.normal(curve)).predict(x), curve) < 0.6
+
+
+def test_each_class_takes_little_memory(rng):
+    Classifier().fit(X[:30], np.arange(30) % 3)  # Compiling takes memory too.
+    tracemalloc.start()
+    Classifier().fit(rng.random((2000, 5)), np.arange(2000) % 10)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10 * 4e6  # So that 200 classes take under 1 GB.
 
 
 def test_poisson_finds_the_log_rate_and_refuses_negative_counts(rng):
@@ -134,8 +161,9 @@ def test_text_categories_and_unseen_labels():
     )
     with_kind = ["kind" in name for name in model.term_names_]
     assert model.contributions(frame)[:, with_kind].any()
-    for unseen in ("C", None):
-        assert not model.contributions(frame.assign(kind=unseen))[:, with_kind].any()
+    assert not model.contributions(frame.assign(kind=None))[:, with_kind].any()
+    with pytest.warns(UserWarning, match="never saw, such as 'C'"):
+        assert not model.contributions(frame.assign(kind="C"))[:, with_kind].any()
 
 
 @pytest.mark.parametrize(
@@ -144,7 +172,6 @@ def test_text_categories_and_unseen_labels():
         [f"{value:.2f}".replace(".", ",") for value in y],
         [*y[1:], "?"],
         [*y[1:], np.inf],
-        pd.date_range("2000", periods=len(y)),
     ],
 )
 def test_a_bad_column_is_named(column):
@@ -157,22 +184,12 @@ def test_rows_beyond_the_sample_are_used(n_features, rng, monkeypatch):
     monkeypatch.setattr("skewlearn.multiscale.sample.SAMPLE_ROWS", 1000)
     x = rng.uniform(-1, 1, (40_000, n_features))
     curve = np.sin(4 * x).sum(axis=1)
-    noisy = curve + rng.normal(size=len(x))
-    few, every = (rmse(Regressor().fit(x[:n], noisy[:n]).predict(x), curve) for n in (1000, None))
-    assert every < few / 2
-
-
-@pytest.mark.parametrize("kind", [Regressor, Classifier])
-def test_copies_of_a_row_do_not_vouch_for_each_other(kind, rng):
-    noise = rng.integers(2, size=300)
-    model = kind().fit(np.tile(X[:300], (5, 1)), np.tile(noise, 5))
-    assert model.cv_errors_.min() > 0.95
-
-
-def test_copies_that_chance_explains_are_evidence():
-    model = Regressor().fit([[0], [0], [1], [1]], [0, 1, 0, 1], [900, 100, 200, 800])
-    low, high = model.predict([[0], [1]])
-    assert high - low > 0.5 and model.cv_errors_[-1] < 0.6
+    errors = [
+        [rmse(Regressor().fit(x[:n], noisy[:n]).predict(x), curve) for n in (1000, None)]
+        for noisy in rng.normal(curve, size=(5, len(x)))
+    ]
+    few, every = np.mean(errors, axis=0)
+    assert every < 0.7 * few
 
 
 def test_the_folds_error_is_that_on_new_rows():

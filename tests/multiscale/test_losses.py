@@ -41,9 +41,12 @@ def test_huber_bends_where_four_fifths_of_the_weight_fits(rows, rng):
         g / 2, (huber(loss.bend, F - z + 1e-6) - huber(loss.bend, F - z)) / 1e-6, 0, 1e-5
     )
     assert_allclose(h * (F - z), g)
-    assert loss.error(np.array([1, 1]), np.array([-2, 1e9])).tolist() == [3, 999]
+    near, far = loss.error(np.array([1, 1]), np.array([-2, 1e9]))
+    assert near == pytest.approx(3, rel=0.02) and 1000 < far < 2000
     loss.adapt(z, z, weights)
-    assert loss.bend == 1e-3
+    assert loss.bend == losses.MIN_BEND and not loss.is_loosened
+    loss.adapt(F, z, weights, threshold=1000)
+    assert loss.bend == 500 and loss.is_loosened
 
 
 def test_poisson_is_half_the_deviance_with_bounded_steps(rows, rng):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skewlearn._shared.threads import blocks, progress
 from skewlearn.multiscale import atoms, sample
 from skewlearn.multiscale.boosting import all_rows
-from skewlearn.multiscale.boosting.history import History
+from skewlearn.multiscale.boosting.history import Added, History
 from skewlearn.multiscale.boosting.rounds import Booster, should_stop
 from skewlearn.multiscale.boosting.tables import LANES
 from skewlearn.multiscale.chunks import Chunks
@@ -27,9 +27,13 @@ def weighted_rows(n_rows, rng):
     return sample.make_rows(columns, y, 1 + 5 * rng.random(n_rows))
 
 
+def hashed_folds(rows, seed=0):
+    return sample.HashedFolds.of(rows, N_FOLDS, seed).held(rows)
+
+
 def start(rows, make_loss, terms):
-    held, loss = sample.hashed_folds(rows, N_FOLDS, 0), make_loss(rows.y, rows.weights)
-    booster = Booster(rows, held, loss, progress(None, False, ""))
+    held, loss = hashed_folds(rows), make_loss(rows.y, rows.weights)
+    booster = Booster(rows, np.ones(len(rows.y)), held, loss, progress(None, False, ""))
     nodes = atoms.choose_nodes(np.arange(9.0), np.ones(9))
     bases = {1: [atoms.feature_basis(nodes)], 2: [atoms.pair_basis(nodes, 9)] * 2}
     for term in terms:
@@ -42,7 +46,9 @@ def test_the_sample_is_the_distinct_rows_of_lowest_hash_in_any_chunks(size, rng,
     monkeypatch.setattr(sample, "SAMPLE_ROWS", size)
     ids = rng.permutation(np.arange(50.0).repeat(4))
     rows = sample.make_rows([ids, ids.astype(str).astype(object)], 2 * ids, 1 + ids)
-    drawn, is_whole = sample.draw_sample(in_chunks(rows, 7))
+    no_extra_rows = np.zeros(0, np.uint64), np.zeros(0)
+    monkeypatch.setattr(sample, "chances_of_extra_rows", lambda *_: no_extra_rows)
+    drawn, _, is_whole = sample.draw_sample(in_chunks(rows, 7))
     assert is_whole == (size == 50)
     assert_array_equal(drawn.keys, np.unique(rows.keys)[:size])
     assert_array_equal([drawn.y, drawn.weights], [2 * drawn.columns[0], 4 + 4 * drawn.columns[0]])
@@ -59,17 +65,15 @@ def test_a_hash_depends_on_each_value_and_its_column_but_not_on_its_bits():
 
 def test_hashed_folds_are_even_and_follow_the_seed_and_the_row_alone():
     rows = sample.make_rows([np.arange(7000.0)], np.zeros(7000), None)
-    held = sample.hashed_folds(rows, N_FOLDS, 0)
+    held = hashed_folds(rows)
     assert_allclose(held.sum(axis=0), [0, *[7000 / N_FOLDS] * N_FOLDS], rtol=0.12)  # Four sds.
-    assert_array_equal(sample.hashed_folds(rows.take(slice(5, 9)), N_FOLDS, 0), held[5:9])
-    assert (
-        np.mean(held.argmax(axis=1) == sample.hashed_folds(rows, N_FOLDS, 1).argmax(axis=1)) < 0.2
-    )
+    assert_array_equal(hashed_folds(rows.take(slice(5, 9))), held[5:9])
+    assert np.mean(held.argmax(axis=1) == hashed_folds(rows, 1).argmax(axis=1)) < 0.2
 
 
 def test_dealt_folds_share_out_neighbours_in_y(rng):
     rows = sample.make_rows([np.arange(20 * N_FOLDS)], rng.random(20 * N_FOLDS), None)
-    held = sample.dealt_folds(rows, N_FOLDS, 0)[np.argsort(rows.y), 1:]
+    held = sample.dealt_folds(rows, rows.copies, N_FOLDS, 0)[np.argsort(rows.y), 1:]
     assert (held.reshape(20, N_FOLDS, N_FOLDS).sum(axis=1) == 1).all()
 
 
@@ -124,7 +128,7 @@ def test_the_rounds_equal_the_algorithm_in_plain_numpy(make_loss, rng):
 def test_the_noise_is_the_sd_of_the_residual_and_falls_as_more_rows_stand_behind_it(share, rng):
     rows = sample.make_rows([np.zeros(500, np.uint16)], rng.normal(size=500), None)
     booster, _, _ = start(rows, SquaredError, [])
-    _, noise = booster._round(np.inf, share)
+    _, noise = booster._round(*booster.slopes(), np.inf, share)
     assert noise == pytest.approx(np.sqrt(share) * booster.z.std(), rel=1e-4)
 
 
@@ -161,13 +165,13 @@ def test_the_correction_turns_the_samples_tables_into_those_of_all_rows(
     own = rows.take(slice(400))
     booster, _, _ = start(own, make_loss, [(0,), (1, 2)])
     booster.run(6)
-    whole = all_rows.AllRows(in_chunks(rows, 700), 0)
+    whole = all_rows.AllRows(in_chunks(rows, 700), sample.HashedFolds.of(own, N_FOLDS, 0))
     share = whole.correct(booster.terms, own, booster.loss, booster.unit)
     assert share == pytest.approx(own.weights.sum() / rows.weights.sum())
 
     cells = [rows.columns[0], rows.columns[1] * 11 + rows.columns[2]]
     F = sum(term.table[:, at] for term, at in zip(booster.terms, cells, strict=True))
-    train = (rows.weights[:, None] - sample.hashed_folds(rows, N_FOLDS, 0)) / booster.unit
+    train = (rows.weights[:, None] - hashed_folds(rows)) / booster.unit
     (g,), (h,) = booster.loss.weighted_slopes(F, booster.loss.target(rows.y), train)
     for term, at in zip(booster.terms, cells, strict=True):
         difference = np.eye(term.table.shape[1])[at].T * (share - (np.arange(2000) < 400))
@@ -177,7 +181,7 @@ def test_the_correction_turns_the_samples_tables_into_those_of_all_rows(
 def history_of(rounds, errors):
     history = History(errors[0])
     for added, error in zip(rounds, errors[1:], strict=True):
-        history.append({t: np.float32([part]) for t, part in added.items()}, error)
+        history.append([(t, Added.of(np.float32([part]))) for t, part in added.items()], error)
     return history
 
 
@@ -191,7 +195,7 @@ def test_the_model_is_an_average_of_stages_that_favours_the_best():
 def test_a_dropped_term_leaves_its_constant_behind():
     history = history_of([{1: [0, 5], 2: [3, 1]}, {0: [1, 2], 1: [0, 7]}], [3, 2, 2])
     assert history.used_terms() == {0, 2}
-    history.keep_terms([0, 2], (1, 2))
+    history.keep_terms([0, 2], 1)
     assert (2 * history.amplitudes([1, 1], 1, 10**6).toarray()).tolist() == [
         [0, 10, 6, 2],
         [1, 9, 0, 0],

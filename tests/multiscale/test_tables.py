@@ -81,7 +81,7 @@ def test_pairs_are_ranked_by_their_best_grid(rng, monkeypatch):
     def total(pair):
         return sum(max(gain(pair, g[k], h[k], size) for size in (2, 4, 8, 16)) for k in (0, 1))
 
-    ranked = pairs.rank_pairs(list(nodes), g, h, np.ones(7))
+    ranked = pairs.rank_pairs(list(nodes), g, h, np.ones(640), np.ones(7))
     assert len(ranked) == 21 and ranked == sorted(ranked, key=total, reverse=True)
     assert set(ranked[:2]) == {(1, 4), (0, 6)}
 
@@ -89,6 +89,6 @@ def test_pairs_are_ranked_by_their_best_grid(rng, monkeypatch):
 def test_of_too_many_features_the_important_and_varied_are_paired(rng, monkeypatch):
     monkeypatch.setattr(pairs, "MAX_VISITS", 100)
     nodes, (g, h) = [np.zeros(100, int), *rng.integers(9, size=(5, 100))], rng.random((2, 1, 100))
-    ranked = pairs.rank_pairs(nodes, g, h, np.array([9, 1, 5, 0, 4, 3]))
+    ranked = pairs.rank_pairs(nodes, g, h, np.ones(100), np.array([9, 1, 5, 0, 4, 3]))
     assert set(ranked) == {(2, 4), (2, 5), (4, 5)}
-    assert pairs.rank_pairs(nodes[:2], g, h, np.ones(2)) == []
+    assert pairs.rank_pairs(nodes[:2], g, h, np.ones(100), np.ones(2)) == []

@@ -182,7 +182,7 @@ def test_far_from_the_data_it_predicts_the_mean():
         (pd.array([1, None, 2], dtype="Int64"), "'b' contains NaN"),
         ([1, np.inf, 2], "'b' contains infinity"),
         (["1,5", "2,75", "3"], "'b' should hold numbers"),
-        (pd.to_datetime(["2020", "2021", "2022"]), "'b' holds dates"),
+        (["a", "b", "c"], "'b' contains labels"),
     ],
 )
 def test_a_bad_column_is_named(column, message):

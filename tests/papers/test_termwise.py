@@ -118,7 +118,8 @@ def test_the_standard_errors_follow_their_formulas(n_rows):
     cells = [y[X[:, 0] == bit] for bit in (0, 1)]
     squares, counts = np.array([(len(cell) * cell.var(), len(cell)) for cell in cells]).T
     pooled = squares.sum() / (n_rows - 2) if n_rows > 2 else y.var(ddof=1)
-    variances = (squares + 4 * pooled) / (counts - 1 + 4)  # Each is pulled by four rows' worth.
+    sides = (squares + 4 * pooled) / (counts - 1 + 4)  # Each is pulled by four rows' worth.
+    variances = (squares + 4 * np.maximum(sides, pooled)) / (counts - 1 + 4)
     dss = DSSRegressor(terms=[(0,)]).fit(X, y).spectrum_
     assert dss.stderr[0,] == pytest.approx(np.sqrt(np.sum(variances / counts)) / 2)
 

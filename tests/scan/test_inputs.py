@@ -4,11 +4,13 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import skewlearn as sl
-from skewlearn.scan.rows import prepare_rows
+from skewlearn._evidence.bits import prepare_rows
 from skewlearn.walsh.bits import _is_canonical, check_bits, to_csr
 from tests.oracles import assert_same, random_rows
 
@@ -176,13 +178,14 @@ def test_sparse_rows_are_trusted_just_when_their_columns_rise(rng):
 
 def test_prepared_rows_are_merged_flipped_and_centred():
     bits, target = to_csr(np.array([[1, 0], [1, 1], [1, 0], [0, 1]], bool)), np.r_[5.0, 1, 5, 9]
-    rows = prepare_rows(bits, target, None, merge=True, flip=True)
+    rows = prepare_rows(bits, target, None, flip=True)
     assert rows.flipped.tolist() == [True, False]  # An even column stays as it is.
     assert rows.X.toarray().tolist() == [[0, 1], [0, 0], [1, 1]]
     assert (rows.weights.tolist(), rows.mean) == ([1, 2, 1], 5)
     assert (rows.mean + rows.scale * rows.z).tolist() == rows.y.tolist() == [1, 5, 9]
-    as_given = prepare_rows(bits, target, None, merge=False, flip=False)
-    assert (bits != as_given.X).nnz == 0 and not as_given.flipped.any()
+    as_given = prepare_rows(bits, target, None, flip=False)
+    assert as_given.X.toarray().tolist() == [[1, 1], [1, 0], [0, 1]]
+    assert not as_given.flipped.any()
 
 
 def test_a_frame_of_mixed_types_is_never_held_as_python_objects():
@@ -194,3 +197,26 @@ def test_a_frame_of_mixed_types_is_never_held_as_python_objects():
     tracemalloc.stop()
     np.testing.assert_array_equal(found, bits)
     assert peak < 8 * bits.size  # Pointers to objects would take this much on their own.
+
+
+def test_a_frame_of_several_sparse_types_stays_sparse():
+    types = ["Sparse[bool]", "Sparse[int]", pd.SparseDtype(float, 0.0), "Sparse[uint8]"]
+    bits = check_bits(pd.DataFrame(X).astype(dict(enumerate(types))))
+    assert sparse.issparse(bits)
+    np.testing.assert_array_equal(bits.toarray(), X)
+
+
+def test_the_cells_that_a_sparse_frame_leaves_out_need_not_be_0():
+    np.testing.assert_array_equal(check_bits(pd.DataFrame(X).astype(pd.SparseDtype(int, 1))), X)
+    for fill in (np.nan, pd.NA):
+        with pytest.raises(ValueError, match="missing value .* in row 1"):
+            check_bits(pd.DataFrame({"a": pd.arrays.SparseArray([1, np.nan], fill_value=fill)}))
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("binarize", [None, 0])
+def test_nulls_and_dates_are_no_bits_in_any_library(frame, binarize):
+    with pytest.raises(ValueError, match="'b' of X has a missing value .* in row 1"):
+        check_bits(frame({"a": [True, False], "b": [True, None]}), binarize)
+    with pytest.raises(ValueError, match="'b' of X has the value '1970-01-01"):
+        check_bits(frame({"a": [0, 1], "b": np.array([0, 1], "datetime64[ns]")}), binarize)

@@ -25,7 +25,8 @@ def is_seen_whole(X, term):
 def as_problem(X, y, max_order, max_terms=20):
     y = y - y.mean()
     penalties = bonferroni_penalties(X.shape[1], max_order)
-    return Problem(sparse.csr_array(X), y / np.sqrt(y @ y), np.ones(len(y)), penalties, max_terms)
+    ones = np.ones(len(y))
+    return Problem(sparse.csr_array(X), y / np.sqrt(y @ y), ones, ones, penalties, max_terms)
 
 
 @pytest.mark.parametrize("p", [0.05, 0.5, 0.9])
@@ -63,7 +64,7 @@ def test_scores_and_moves_equal_brute_force():
         for a, b in [(0, 4), (1, 3)]:
             assert alone[a, b] == pytest.approx(1 - error([(a, b)]))
             assert jointly[a, b] == pytest.approx(error([(a,), (b,)]) - error([(a,), (b,), (a, b)]))
-    pool = Pool(Problem(bits, y, w, np.ones(3), 9), terms).choose(terms[3:7])
+    pool = Pool(Problem(bits, y, w, np.ones(200), np.ones(3), 9), terms).choose(terms[3:7])
     moves = np.vstack([pool.single_moves(drop=True, add=True), [[3, 5, 0, 9]]])
     expected = [error(pool.chosen(move)) for move in moves.tolist()]
     np.testing.assert_allclose(pool.try_moves(moves)[0], expected)
@@ -118,15 +119,17 @@ def test_the_false_alarms_are_shared_among_the_orders():
 @pytest.mark.parametrize("n_rows", [20, 400])
 @pytest.mark.parametrize("factor", [0.98, 1.02])
 def test_a_term_is_kept_just_when_its_t_test_passes(n_rows, factor):
-    x, noise = np.resize([0, 1], n_rows), np.resize([1, 1, -1, -1], n_rows)
+    x = np.resize([0, 1], n_rows)
+    noise = stats.norm.ppf(np.linspace(0, 1, n_rows // 2 + 2)[1:-1]).repeat(2)
     t = factor * stats.t.isf(0.005, n_rows - 2)
-    y = noise + 2 * t / np.sqrt(n_rows - 2) * x
+    y = noise / noise.std() + 2 * t / np.sqrt(n_rows - 2) * x
     assert stats.ttest_ind(y[x == 1], y[x == 0]).statistic == pytest.approx(t)
     assert ((0,) in SparseFourierRegressor().fit(x[:, None], y).spectrum_) == (factor > 1)
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_no_single_step_beats_the_search_and_it_lists_just_the_close_sets(seed):
+def test_no_single_step_beats_the_search_and_it_lists_just_the_close_sets(seed, monkeypatch):
+    monkeypatch.setattr("skewlearn.sparse.search._confirmed", lambda problem, terms, order: terms)
     X, y = random_rows(80, 4, 0.25, seed)
     problem, ones = as_problem(X, y, 2), np.ones(80)
     pool = Pool(problem, terms_up_to(4, 2))

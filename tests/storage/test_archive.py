@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
@@ -145,3 +146,55 @@ def test_a_save_keeps_the_files_mode_and_an_error_names_the_path(tmp_path):
     assert path.stat().st_mode & 0o777 == 0o640
     with pytest.raises(FileNotFoundError, match="nowhere/model'"):
         sl.save(sl.DSSRegressor(), tmp_path / "nowhere" / "model")
+
+
+def test_a_read_only_file_is_left_alone(tmp_path):
+    sl.save(sl.DSSRegressor(), path := tmp_path / "model")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        sl.save(sl.MDFTRegressor(), path)
+    assert type(sl.load(path)) is sl.DSSRegressor
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("kind", ["DSSRegressor", "MultiscaleBoostClassifier"])
+def test_a_model_that_asks_for_routed_weights_can_be_saved(kind, tmp_path):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = example(kind).set_fit_request(sample_weight=True)
+        sl.save(model, tmp_path / "model")
+    assert_allclose(behaviour(sl.load(tmp_path / "model")), behaviour(model), rtol=0)
+
+
+DAYS = pd.date_range("2020-01-01", periods=120, freq="2D")
+
+
+def test_dates_durations_and_the_order_of_categories_survive(tmp_path):
+    size = pd.Categorical.from_codes(X[:, 0], ["small", "large"], ordered=True)
+    frame = pd.DataFrame({"day": DAYS, "wait": pd.to_timedelta(y, "h"), "size": size})
+    model = sl.MultiscaleBoostRegressor().fit(frame, y + np.arange(120) / 20)
+    sl.save(model, tmp_path / "model")
+    loaded = sl.load(tmp_path / "model")
+    assert_allclose(loaded.predict(frame.assign(day=DAYS.date)), model.predict(frame), rtol=0)
+    day, wait, size = loaded.model_.axes
+    assert (day.kind, wait.kind, size.order) == ("dates", "durations", ("small", "large"))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut([1, 5], [0, 2, 9]),
+        pd.cut([1.5, 5], [-np.inf, 2, np.inf], right=False),
+        pd.cut(DAYS[[0, -1]].tz_localize("Europe/Paris"), 2),
+        pd.cut(DAYS[[0, -1]] - DAYS[0], 2),
+        DAYS[[0, -1]].to_period("Q"),
+        DAYS[:2].date,
+        DAYS[:2].to_pydatetime(),
+        (DAYS[:2] - DAYS[0]).to_pytimedelta(),
+    ],
+)
+def test_classes_that_are_intervals_or_times_survive(labels, tmp_path):
+    model = sl.MultiscaleBoostClassifier(max_rounds=5).fit(X, labels[X[:, 0]])
+    sl.save(model, tmp_path / "model")
+    loaded = sl.load(tmp_path / "model")
+    assert list(loaded.classes_) == list(labels)
+    assert list(map(str, loaded.predict(X))) == list(map(str, model.predict(X)))

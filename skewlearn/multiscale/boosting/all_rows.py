@@ -14,25 +14,25 @@ from skewlearn._shared.threads import blocks
 from skewlearn.multiscale.boosting import tables
 from skewlearn.multiscale.boosting.tables import LANES
 from skewlearn.multiscale.boosting.terms import BoostedTerm, Grid
-from skewlearn.multiscale.chunks import CHUNK_ROWS, Chunks
+from skewlearn.multiscale.chunks import CHUNK_ROWS, Chunks, Rows
 from skewlearn.multiscale.losses import SquaredError
-from skewlearn.multiscale.sample import Rows, hashed_folds
+from skewlearn.multiscale.sample import HashedFolds
 
 GRADIENT, CURVATURE = range(2)
 
 
 class AllRows(NamedTuple):
-    """Chunks of `Rows` whose columns hold nodes, and the seed of their folds."""
+    """Chunks of `Rows` whose columns hold nodes, and their folds."""
 
     chunks: Chunks
-    seed: int
+    folds: HashedFolds
 
     def correct(
         self, terms: list[BoostedTerm], sample: Rows, loss: SquaredError, unit: float
     ) -> float:
         """Give each term its difference, and return the sample's share of all the weight."""
         fitted = [term.table for term in terms]
-        scan = partial(_scan, [term.grid for term in terms], fitted, loss, unit, self.seed)
+        scan = partial(_scan, [term.grid for term in terms], fitted, loss, unit, self.folds)
         whole, weight = self.chunks.reduce(scan, lambda a, b: (a[0] + b[0], a[1] + b[1]))
         own, own_weight = scan(sample)
         share = own_weight / weight
@@ -60,7 +60,7 @@ def _scan(
     fitted: list[np.ndarray],
     loss: SquaredError,
     unit: float,
-    seed: int,
+    folds: HashedFolds,
     rows: Rows,
 ) -> tuple[np.ndarray, float]:
     """The tables, with shape (outputs, 2, cells of all terms, lanes), and the rows' weight."""
@@ -73,7 +73,7 @@ def _scan(
         for k, t in np.ndindex(n_outputs, len(grids)):
             tables.look_up(cells[t], fitted[t][k], F[k])
 
-        weights = training_weights(part, hashed_folds(part, LANES - 1, seed), unit)
+        weights = training_weights(part, folds.held(part), unit)
         slopes = loss.weighted_slopes(F, loss.target(part.y), weights)
         sums = np.zeros(total.shape, np.float32)
         for k, kind, t in np.ndindex(n_outputs, 2, len(grids)):

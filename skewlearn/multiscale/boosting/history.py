@@ -1,5 +1,7 @@
 """What each round added and how well it did: the record that becomes the model."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
@@ -9,18 +11,40 @@ TEMPERATURE = 4
 NO_ERROR = 1e-30  # Stands for an exact fit, which nothing may be divided by.
 
 
+class Added(NamedTuple):
+    """What one visit added to a term: a row for each output, of amplitudes and then a constant.
+
+    Few atoms move in a visit, so only their entries are kept.
+    """
+
+    places: np.ndarray  # In the rows laid end to end.
+    values: np.ndarray
+    width: int
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Added":
+        entries = rows.ravel()
+        (places,) = entries.astype(bool).nonzero()
+        return cls(places, entries[places], rows.shape[1])
+
+    def has_atoms(self) -> bool:
+        return bool(((self.places + 1) % self.width).any())
+
+
+Visits = list[tuple[int, Added]]  # One round's, each with the place of its term.
+
+
 class History:
     """The rounds of the model on all rows, with the inner folds' error before and after each."""
 
     def __init__(self, first_error: float) -> None:
-        # For each term visited, by its place: its amplitudes and then a constant, in each output.
-        self.rounds: list[dict[int, np.ndarray]] = []
+        self.rounds: list[Visits] = []
         self.errors = [first_error]
 
     def __len__(self) -> int:
         return len(self.rounds)
 
-    def append(self, added: dict[int, np.ndarray], error: float) -> None:
+    def append(self, added: Visits, error: float) -> None:
         self.rounds.append(added)
         self.errors.append(error)
 
@@ -29,32 +53,41 @@ class History:
 
     def used_terms(self) -> set[int]:
         """The terms to which some atom was added."""
-        return {t for added in self.rounds for t, part in added.items() if part[:, :-1].any()}
+        used: set[int] = set()
+        for added in self.rounds:
+            used.update(t for t, part in added if t not in used and part.has_atoms())
+        return used
 
-    def keep_terms(self, kept: list[int], first_shape: tuple[int, int]) -> None:
-        """Forget the other terms, which must be unused. `first_shape` is that of term 0's part."""
-        for number, added in enumerate(self.rounds):
+    def keep_terms(self, kept: list[int], n_first_atoms: int) -> None:
+        """Forget the others, which must be unused. Term 0, with so many atoms, must be kept."""
+        new_places, width = {t: new for new, t in enumerate(kept)}, n_first_atoms + 1
+
+        def moved(t: int, part: Added) -> tuple[int, Added]:
+            if t in new_places:
+                return new_places[t], part
             # Another lane may have moved such a term, and taken this lane's constant along.
-            constant = sum(added[t][:, -1] for t in added if t not in kept)
-            added.setdefault(0, np.zeros(first_shape, np.float32))[:, -1] += constant
-            self.rounds[number] = {new: added[t] for new, t in enumerate(kept) if t in added}
+            outputs = part.places // part.width
+            return 0, Added(outputs * width + n_first_atoms, part.values, width)
 
-    def amplitudes(self, n_atoms: list[int], n_outputs: int, n_rows: int) -> sparse.csr_array:
+        self.rounds = [[moved(*visit) for visit in added] for added in self.rounds]
+
+    def amplitudes(self, n_atoms: list[int], n_outputs: int, n_rows: float) -> sparse.csr_array:
         """The rounds, each scaled by its share, in the layout of `AdditiveModel.amplitudes`."""
-        starts = np.cumsum([0, *(n + 1 for n in n_atoms)])
-        values, columns = [np.zeros(0, np.float32)], [np.zeros(0, int)]
-        for added, share in zip(self.rounds, self._shares(n_rows), strict=True):
-            for k in range(n_outputs):
-                row = np.zeros(starts[-1], np.float32)
-                for t, part in added.items():
-                    row[starts[t] : starts[t + 1]] = part[k]
-                columns.append(np.flatnonzero(row != 0))
-                values.append(row[columns[-1]] * share)
-        row_starts = np.cumsum([len(part) for part in values])
-        parts = np.concatenate(values), np.concatenate(columns), row_starts
-        return sparse.csr_array(parts, shape=(len(self) * n_outputs, starts[-1]))
+        widths = np.add(n_atoms, 1)
+        shape = len(self) * n_outputs, widths.sum()
+        visits = [(number, *visit) for number, added in enumerate(self.rounds) for visit in added]
+        if not visits:
+            return sparse.csr_array(shape)
+        numbers, terms, parts = zip(*visits, strict=True)
+        number, term = np.repeat([numbers, terms], [len(part.places) for part in parts], axis=1)
+        output, atom = np.divmod(np.concatenate([part.places for part in parts]), widths[term])
+        values = np.concatenate([part.values for part in parts]) * self._shares(n_rows)[number]
+        rows, columns = number * n_outputs + output, (np.cumsum(widths) - widths)[term] + atom
+        amplitudes = sparse.csr_array((values, (rows, columns)), shape=shape)
+        amplitudes.eliminate_zeros()
+        return amplitudes
 
-    def _shares(self, n_rows: int) -> np.ndarray:
+    def _shares(self, n_rows: float) -> np.ndarray:
         """The share of each round to keep.
 
         On few rows the lowest held-out error is partly luck, so the model is the average of the

@@ -21,7 +21,11 @@ NO_WEIGHT = 1e-30  # Turns 0 / 0 into 0.
 
 
 def rank_pairs(
-    nodes: list[np.ndarray], g: np.ndarray, h: np.ndarray, importance: np.ndarray
+    nodes: list[np.ndarray],
+    g: np.ndarray,
+    h: np.ndarray,
+    evidence: np.ndarray,
+    importance: np.ndarray,
 ) -> list[tuple[int, ...]]:
     """Pairs of features, best first, for gradients g and curvatures h of shape (outputs, rows).
 
@@ -38,8 +42,8 @@ def rank_pairs(
     jobs = [pairs[part] for part in blocks(len(pairs), JOB_VISITS / g.shape[1])]
     for gradient, curvature in zip(g, h, strict=True):
         slopes = gradient + 1j * curvature.astype(float)  # One addition then serves both.
-        noise = np.sum(slopes.real**2) / max(slopes.imag.sum(), NO_WEIGHT)
-        ridge = slopes.imag.mean() + NO_WEIGHT  # One more row in each cell.
+        noise = np.sum(slopes.real**2 / evidence) / max(slopes.imag.sum(), NO_WEIGHT)
+        ridge = slopes.imag.sum() / evidence.sum() + NO_WEIGHT  # One more row in each cell.
         gains += np.concatenate(in_threads(partial(_gains, groups, slopes, noise, ridge), jobs))
     return [(features[a], features[b]) for a, b in pairs[np.argsort(-gains, kind="stable")]]
 

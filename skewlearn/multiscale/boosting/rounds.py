@@ -16,16 +16,17 @@ import numpy as np
 
 from skewlearn.multiscale.basis import Basis
 from skewlearn.multiscale.boosting.all_rows import AllRows, training_weights
-from skewlearn.multiscale.boosting.history import History
+from skewlearn.multiscale.boosting.history import Added, History, Visits
 from skewlearn.multiscale.boosting.tables import LANES
 from skewlearn.multiscale.boosting.terms import BoostedTerm, Side
+from skewlearn.multiscale.chunks import Rows
 from skewlearn.multiscale.losses import SquaredError
-from skewlearn.multiscale.sample import Rows
 
 DECAY = 0.84  # The threshold halves every four rounds: fine steps for the folds to choose among.
 RIDGE = 10.0  # In rows: it holds back the atoms that rest on few. A pair gets half.
 MAX_REST = 4  # A term under the threshold is passed over, until that has halved since its visit.
 ROUNDS_PER_SCAN = 8  # A scan of all rows costs many rounds, and its correction ages slowly.
+MAX_UNITS = 1e7  # Of weight. With more, float32 would lose the ridge in the sums of squares.
 NO_WEIGHT = 1e-30  # Turns 0 / 0 into 0.
 
 # The error has stalled after PATIENCE rounds with no gain, or SHORT_PATIENCE if it is clearly up.
@@ -43,17 +44,28 @@ class Booster:
     the fitted model. F holds the scores, with shape (outputs, rows, lanes).
     """
 
-    def __init__(self, rows: Rows, held: np.ndarray, loss: SquaredError, progress_bar: Any) -> None:
-        self.rows, self.loss, self.progress_bar = rows, loss, progress_bar
-        self.unit = rows.weights.mean()  # Weights are counted in typical rows.
+    def __init__(
+        self,
+        rows: Rows,
+        evidence: np.ndarray,
+        held: np.ndarray,
+        loss: SquaredError,
+        progress_bar: Any,
+    ) -> None:
+        self.rows, self.evidence, self.loss, self.progress_bar = rows, evidence, loss, progress_bar
+        # Weights are counted in typical observations, which those too heavy to hold out are not.
+        typical = held.sum() / evidence[held.any(axis=1)].sum()
+        self.unit = max(typical, rows.weights.sum() / MAX_UNITS)
         self.held = (held / self.unit).astype(np.float32)
         self.train = training_weights(rows, held, self.unit)
         self.z = loss.target(rows.y)
         self.F = np.zeros((len(self.z), len(rows.y), LANES), np.float32)
         self.terms: list[BoostedTerm] = []
+        self.order: list[int] = []  # The order in which a round takes the first terms.
         self.history = History(self._held_out_error())
         _, curvature = self.slopes()
-        self.ridge = RIDGE * float(np.mean(curvature))
+        units_per_row = rows.weights.mean() / self.unit
+        self.ridge = RIDGE * float(np.mean(curvature)) / units_per_row
         self._sides: dict[Basis, Side] = {}  # Pairs that share a feature share its side.
 
     def add_term(self, features: tuple[int, ...], bases: list[Basis]) -> None:
@@ -67,13 +79,18 @@ class Booster:
     def drop_unused_pairs(self) -> None:
         features = {t for t, term in enumerate(self.terms) if len(term.grid.features) == 1}
         kept = sorted(features | self.history.used_terms())
-        self.history.keep_terms(kept, (len(self.F), len(self.terms[0].priors) + 1))
+        self.history.keep_terms(kept, len(self.terms[0].priors))
         self.terms = [self.terms[t] for t in kept]
 
-    def slopes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted gradient and curvature of the loss at each row."""
-        self.loss.adapt(self.F, self.z, self.rows.weights)
+    def slopes(self, threshold: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted gradient and curvature at each row, of the loss as it is at a threshold."""
+        self.loss.adapt(self.F, self.z, self.rows.weights, threshold)
         return self.loss.weighted_slopes(self.F, self.z, self.train)
+
+    def effective_rows(self) -> float:
+        """Kish's number of equal rows that would make the held-out error as steady."""
+        weights = self.held.sum(axis=1, dtype=float)
+        return weights.sum() ** 2 / np.sum(weights**2 / self.evidence)
 
     def run(self, max_rounds: int, all_rows: AllRows | None = None) -> None:
         """Boost until the held-out error stops falling, and go back to its lowest point.
@@ -89,10 +106,9 @@ class Booster:
                 self.loss.adapt(self.F, self.z, self.rows.weights)
                 share = all_rows.correct(self.terms, self.rows, self.loss, self.unit)
             if done == first:
-                self._round(np.inf, share)  # Adds nothing, but scores every term.
-                threshold = max(term.top_score for term in self.terms)
+                threshold = self._top_score(share)
             threshold *= DECAY
-            added, noise = self._round(threshold, share)
+            added, noise = self._round(*self.slopes(threshold), threshold, share)
             error = self._held_out_error()
             self.history.append(added, error)
             self.progress_bar.update()
@@ -101,7 +117,8 @@ class Booster:
                 best, best_state = done + 1, self._copy_state()
                 if error < errors[last_gain] * (1 - MIN_GAIN):
                     last_gain = best
-            if should_stop(done + 1 - last_gain, error, errors[best], threshold, noise):
+            waited = 0 if self.loss.is_loosened else done + 1 - last_gain
+            if should_stop(waited, error, errors[best], threshold, noise):
                 break
 
         self.history.go_back_to(best)
@@ -110,17 +127,31 @@ class Booster:
             term.table = table
             term.set_outside(None)
 
-    def _round(self, threshold: float, share: float) -> tuple[dict[int, np.ndarray], float]:
+    def _top_score(self, share: float) -> float:
+        """Where the threshold starts. If it moves the loss, halve it until some score is above."""
+        threshold = self.loss.loosest_threshold(self.F, self.z)
+        while True:
+            self._round(*self.slopes(threshold), np.inf, share)  # Adds nothing, but scores all.
+            top = max(term.top_score for term in self.terms)
+            if top >= threshold or not self.loss.is_loosened:
+                return top
+            threshold /= 2
+
+    def _round(
+        self, g: np.ndarray, h: np.ndarray, threshold: float, share: float
+    ) -> tuple[Visits, float]:
         """What each term visited has added, and the sd of a score on noise alone."""
-        g, h = self.slopes()
-        noise = np.sqrt(share * np.sum(g[..., 0] ** 2) / (h[..., 0].sum() + NO_WEIGHT))
-        added = {}
-        for t, term in enumerate(self.terms):
+        squares = (g[..., 0] ** 2 / self.evidence).sum()
+        noise = np.sqrt(share * squares / (h[..., 0].sum() + NO_WEIGHT))
+        added = []
+        for t in [*self.order, *range(len(self.order), len(self.terms))]:
+            term = self.terms[t]
             term.rounds_rested += 1
             may_rest = term.top_score < threshold < np.inf and term.rounds_rested < MAX_REST
             if len(term.priors) and not may_rest:
                 ridge = self.ridge * share / len(term.grid.features)
-                added[t] = term.visit(self.F, g, h, threshold, ridge, self.loss.is_quadratic)
+                part = term.visit(self.F, g, h, threshold, ridge, self.loss.is_quadratic)
+                added.append((t, Added.of(part)))
         return added, noise
 
     def _held_out_error(self) -> float:

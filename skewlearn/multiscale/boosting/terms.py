@@ -99,8 +99,9 @@ class BoostedTerm:
         self.top_score, self.rounds_rested = 0.0, 0
         added = np.zeros((len(F), len(self.priors) + 1), np.float32)
         for k, table in enumerate(self.table):
-            if k not in self._curvatures or not is_quadratic:
-                self._curvatures[k] = self._measure(h[k], self._outside[k][1], ridge)
+            measured = self._curvatures.get(k) or self._measure(h[k], self._outside[k][1], ridge)
+            if is_quadratic:
+                self._curvatures[k] = measured
             score = tables.visit(
                 self.cells,
                 F[k],
@@ -108,7 +109,7 @@ class BoostedTerm:
                 h[k],
                 table,
                 *self._outside[k],
-                *self._curvatures[k],
+                *measured,
                 self.to_atoms,
                 self.to_cells,
                 min(threshold, NEVER),

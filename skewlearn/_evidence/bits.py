@@ -1,0 +1,64 @@
+"""Checked rows of bits, prepared in one way for every solver."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skewlearn._evidence.copies import chance_of_match, count_evidence, merge_copies
+from skewlearn._shared.hashes import row_keys
+from skewlearn._shared.threads import blocks
+from skewlearn._shared.weights import are_counts, centre_and_scale
+from skewlearn.scan.loops import COUNT
+from skewlearn.scan.rows import distinct_rows
+from skewlearn.scan.tally import Tally, map_cells, scanned_terms
+from skewlearn.walsh.bits import to_csr
+
+DENSE_CELLS = 2**24  # Bits made dense at a time, to flip their columns.
+MAJORITY = 0.5 * (1 + 1e-12)  # Just over half, so that rounding cannot flip an even column.
+
+
+class PreparedRows(NamedTuple):
+    """Distinct rows, sorted by y, as the solvers take them. z is (y - mean) / scale."""
+
+    X: sparse.csr_array
+    y: np.ndarray
+    z: np.ndarray
+    weights: np.ndarray  # In units of one row.
+    copies: np.ndarray  # The number of equal rows that each one is worth,
+    evidence: np.ndarray  # and how many of those are independent.
+    flipped: np.ndarray  # The columns whose zeros and ones were exchanged.
+    mean: float
+    scale: float
+
+
+def prepare_rows(
+    X: sparse.csr_array, y: np.ndarray, weights: np.ndarray | None, *, flip: bool
+) -> PreparedRows:
+    """Merge checked rows that are equal, weigh their evidence, and centre and scale y.
+
+    `flip` makes 1 the rarer value of every column, since a scan pays for ones.
+    """
+    given, (X, y, weights, group) = weights, distinct_rows(X, y, weights)
+    copies = weights
+    if given is not None and not are_counts(given):
+        _, copies = merge_copies(group, given / given.max(), np.ones(len(given)))
+    evidence = copies
+    if copies.max() > 1:
+        ones = np.bincount(X.indices)
+        x_chance = chance_of_match(np.array([ones, len(y) - ones])).prod()
+        evidence = count_evidence(copies, row_keys(X), y, x_chance)
+    flipped = X.T @ weights > MAJORITY * weights.sum() if flip else np.zeros(X.shape[1], bool)
+    if flipped.any():
+        pieces = blocks(len(y), DENSE_CELLS / X.shape[1])
+        parts = [to_csr((X[rows].toarray() != 0) ^ flipped) for rows in pieces]
+        X = sparse.vstack(parts, format="csr")
+    mean, scale = centre_and_scale(y, weights)
+    z = y / scale - mean / scale
+    return PreparedRows(X, y, z, weights, copies, evidence, flipped, mean, scale)
+
+
+def are_identified(tally: Tally) -> np.ndarray:
+    """Whether each term scanned has rows in every one of its cells."""
+    parts = map_cells(tally, scanned_terms(tally), lambda _, cells: cells[COUNT].all(axis=0))
+    return np.concatenate(parts)
