@@ -29,8 +29,8 @@ class Column(NamedTuple):
 
 def as_frame(X: Any) -> Any:
     """X as a frame of its own library, or None if it is not a frame."""
-    if is_pandas(X):
-        return X
+    if is_pandas(X) or isinstance(X, np.ndarray):
+        return X if is_pandas(X) else None
     if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.Table | arrow.RecordBatch):
         # pandas stores a filtered frame's index among the columns, under such a name.
         indexes = [name for name in X.column_names if name.startswith("__index_level_")]

@@ -55,9 +55,11 @@ class Common(NamedTuple):
             rows = np.flatnonzero(~np.isin(np.nan_to_num(column, nan=np.inf), self.values))
             return rows, column[rows]
         low, high = self.span
-        is_rare = (column < low) | (column > high)
-        rows = np.flatnonzero(is_rare if np.inf in self.values else is_rare | np.isnan(column))
-        return rows, np.clip(column[rows], low, high)
+        clipped = column.clip(low, high)
+        rows = np.flatnonzero(clipped != column)  # As a missing value is too.
+        if np.inf in self.values:
+            rows = rows[~np.isnan(clipped[rows])]
+        return rows, clipped[rows]
 
 
 def chances_of_extra_rows(

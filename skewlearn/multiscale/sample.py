@@ -131,7 +131,11 @@ class HashedFolds(NamedTuple):
 
     def held(self, rows: Rows) -> np.ndarray:
         """The weight that each model holds out of each row."""
-        folds = reshuffled(rows.keys, self.seed) % np.uint64(self.n_folds)
-        held = np.zeros((len(folds), self.n_folds + 1))
-        held[np.arange(len(folds)), folds + 1] = rows.weights * ~np.isin(rows.keys, self.heavy_keys)
-        return held
+        return (1 - self.trains_on(rows)) * rows.weights[:, None]
+
+    def trains_on(self, rows: Rows) -> np.ndarray:
+        """1 where a model trains on a row, and 0 where it holds the row out."""
+        folds = (reshuffled(rows.keys, self.seed) % np.uint64(self.n_folds)).astype(np.intp)
+        folds[np.isin(rows.keys, self.heavy_keys)] = self.n_folds  # One more, which none holds out.
+        by_fold = 1 - np.eye(self.n_folds + 1, k=1, dtype=np.float32)
+        return by_fold.take(folds, axis=0)

@@ -44,11 +44,6 @@ class AllRows(NamedTuple):
         return share
 
 
-def training_weights(rows: Rows, held: np.ndarray, unit: float) -> np.ndarray:
-    """Each row's weight in each lane, in multiples of `unit`."""
-    return ((rows.weights[:, None] - held) / unit).astype(np.float32)
-
-
 def _end_to_end(fitted: list[np.ndarray]) -> list[slice]:
     """Where each term's cells lie among those of all terms."""
     starts = np.cumsum([0, *(table.shape[1] for table in fitted)])
@@ -73,7 +68,7 @@ def _scan(
         for k, t in np.ndindex(n_outputs, len(grids)):
             tables.look_up(cells[t], fitted[t][k], F[k])
 
-        weights = training_weights(part, folds.held(part), unit)
+        weights = folds.trains_on(part) * (part.weights / unit).astype(np.float32)[:, None]
         slopes = loss.weighted_slopes(F, loss.target(part.y), weights)
         sums = np.zeros(total.shape, np.float32)
         for k, kind, t in np.ndindex(n_outputs, 2, len(grids)):

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from skewlearn.multiscale.basis import Basis
-from skewlearn.multiscale.boosting.all_rows import AllRows, training_weights
+from skewlearn.multiscale.boosting.all_rows import AllRows
 from skewlearn.multiscale.boosting.history import Added, History, Visits
 from skewlearn.multiscale.boosting.tables import LANES
 from skewlearn.multiscale.boosting.terms import BoostedTerm, Side
@@ -57,7 +57,7 @@ class Booster:
         typical = held.sum() / evidence[held.any(axis=1)].sum()
         self.unit = max(typical, rows.weights.sum() / MAX_UNITS)
         self.held = (held / self.unit).astype(np.float32)
-        self.train = training_weights(rows, held, self.unit)
+        self.train = ((rows.weights[:, None] - held) / self.unit).astype(np.float32)
         self.z = loss.target(rows.y)
         self.F = np.zeros((len(self.z), len(rows.y), LANES), np.float32)
         self.terms: list[BoostedTerm] = []
@@ -151,7 +151,8 @@ class Booster:
             if len(term.priors) and not may_rest:
                 ridge = self.ridge * share / len(term.grid.features)
                 part = term.visit(self.F, g, h, threshold, ridge, self.loss.is_quadratic)
-                added.append((t, Added.of(part)))
+                if term.top_score > threshold:
+                    added.append((t, Added.of(part)))
         return added, noise
 
     def _held_out_error(self) -> float:
