@@ -6,6 +6,7 @@ from scipy import sparse
 
 import skewlearn as sl
 from skewlearn._evidence import classes
+from skewlearn._limits import most_bits, table_of_limits
 from skewlearn._shared import frames
 from skewlearn.bayesian import estimator as bayesian
 from skewlearn.lasso import estimator as lasso
@@ -13,11 +14,12 @@ from skewlearn.lasso import path
 from skewlearn.walsh import from_trees, terms
 
 
-@pytest.mark.parametrize(("n_features", "order"), [(7700, 2), (560, 3)])
-def test_terms_are_listed_up_to_thirty_million(n_features, order):
-    assert terms.check_order(n_features, order) == order
+@pytest.mark.parametrize("order", [2, 3])
+def test_terms_are_listed_for_just_as_many_bits_as_the_guide_says(order):
+    assert f" of {most_bits(order):,}" in table_of_limits()
+    assert terms.check_order(most_bits(order), order) == order
     with pytest.raises(ValueError, match="limit is 30,000,000"):
-        terms.check_order(n_features * 102 // 100, order)
+        terms.check_order(most_bits(order) + 1, order)
 
 
 def test_the_sparse_fit_takes_its_largest_options():
@@ -39,7 +41,7 @@ def test_sparse_input_to_a_booster_is_made_dense_up_to_its_limit(monkeypatch):
         frames.as_table(sparse.csr_array((13, 1)))
 
 
-def test_the_limits_that_are_too_costly_to_reach_are_as_stated():
+def test_the_limits_that_are_too_costly_to_reach_have_not_fallen():
     assert (lasso.MAX_VISITS, path.MAX_WORKING) == (10**11, 50_000)
     assert (bayesian.MAX_ROWS, bayesian.TUNING_ROWS) == (20_000, 1500)
     assert (from_trees.MAX_PRODUCTS, from_trees.MAX_TABLE_BITS) == (20_000_000, 20)

@@ -1,0 +1,43 @@
+"""The guide's table of limits, drawn from the constants that enforce them."""
+
+from bisect import bisect
+from math import log2
+
+from skewlearn._evidence.classes import MAX_CLASSES
+from skewlearn._shared.frames import MAX_SPARSE_CELLS
+from skewlearn.bayesian.estimator import MAX_ROWS
+from skewlearn.lasso.estimator import MAX_VISITS
+from skewlearn.lasso.path import MAX_WORKING
+from skewlearn.sparse.estimator import MAX_KEPT
+from skewlearn.walsh.from_trees import MAX_PRODUCTS, MAX_TABLE_BITS
+from skewlearn.walsh.spectrum import MAX_FROM_TABLE, MAX_TO_TABLE
+from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, MAX_TERMS, count_terms
+
+
+def table_of_limits() -> str:
+    """What has a limit, and what that is, in Markdown."""
+    limits = {
+        "Terms listed by the plain estimate, resampling or DSS": (
+            f"{MAX_TERMS:,}: pairs of {most_bits(2):,} bits, or triples of {most_bits(3):,}"
+        ),
+        "`SparseFourierRegressor`": f"{MAX_KEPT} terms kept, of up to {MAX_SEARCHED_ORDER} bits",
+        "`FourierLassoCV`": (
+            f"{MAX_VISITS:,} products summed over the rows; it stops, with a warning, at "
+            f"{MAX_WORKING:,} terms"
+        ),
+        "`BayesianFourierRegressor`": f"{MAX_ROWS:,} distinct rows",
+        "`Spectrum.from_table`": f"{log2(MAX_FROM_TABLE):.0f} bits",
+        "`Spectrum.to_table`": f"{log2(MAX_TO_TABLE):.0f} bits",
+        "`Spectrum.from_trees`": (
+            f"{MAX_PRODUCTS:,} terms before merging, on more than {MAX_TABLE_BITS} bits"
+        ),
+        "Sparse input to a booster": f"{MAX_SPARSE_CELLS:,} cells, since it is made dense",
+        "`MultiscaleBoostClassifier`": f"{MAX_CLASSES} classes",
+    }
+    rows = [("What", "Limit"), ("---", "---"), *limits.items()]
+    return "\n".join(f"| {what} | {limit} |" for what, limit in rows)
+
+
+def most_bits(order: int) -> int:
+    """The most bits whose terms up to this order can be listed."""
+    return bisect(range(MAX_TERMS), MAX_TERMS, key=lambda bits: count_terms(bits, order)) - 1
