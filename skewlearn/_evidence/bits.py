@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skewlearn._evidence.copies import chance_of_match, count_evidence, merge_copies
+from skewlearn._evidence.folds import are_heavy
 from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.threads import blocks
 from skewlearn._shared.weights import are_counts, centre_and_scale
@@ -16,6 +17,9 @@ from skewlearn.walsh.bits import to_csr
 
 DENSE_CELLS = 2**24  # Bits made dense at a time, to flip their columns.
 MAJORITY = 0.5 * (1 + 1e-12)  # Just over half, so that rounding cannot flip an even column.
+USUAL_SHARE = (
+    0.95  # What more than one row in twenty has is the design of the weights, not a fluke.
+)
 
 
 class PreparedRows(NamedTuple):
@@ -56,6 +60,19 @@ def prepare_rows(
     mean, scale = centre_and_scale(y, weights)
     z = y / scale - mean / scale
     return PreparedRows(X, y, z, weights, copies, evidence, flipped, mean, scale)
+
+
+def trimmed_weights(rows: PreparedRows) -> np.ndarray:
+    """The weights, with the few observations that would drown the rest cut down to the next.
+
+    A row that fills half a table, with no chance to explain that, is still one observation. A test
+    that gave it half the weight would have the power of four rows.
+    """
+    repeats = rows.copies / rows.evidence
+    usual_repeats = np.quantile(repeats, USUAL_SHARE, method="higher")
+    weights = rows.weights * np.minimum(usual_repeats / repeats, 1)
+    heaviest = (weights / rows.evidence)[~are_heavy(weights, rows.evidence)].max()
+    return np.minimum(weights, heaviest * rows.evidence)
 
 
 def are_identified(tally: Tally) -> np.ndarray:

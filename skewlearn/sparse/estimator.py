@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skewlearn._evidence.bits import PreparedRows, are_identified, prepare_rows
+from skewlearn._evidence.bits import PreparedRows, are_identified, prepare_rows, trimmed_weights
 from skewlearn._evidence.wild import warn_of_wild_rows
 from skewlearn._shared.checks import atomic, check_number, check_size, warn
 from skewlearn.scan.regressor import BitsRegressor
@@ -31,6 +31,7 @@ NEARLY_EXACT = 1e3 * EXACT_FIT  # With a smaller share of y's squares left, term
 ROUNDING_UNITS = 4  # A residual within so many units of y's last digit is rounding.
 MAX_SEARCHES = 4  # Each gains five digits or more, and a float has sixteen.
 MORE_ROWS = 1.2  # If the weights turn out to be worth this many times the rows, search again.
+MAX_PULL = 1.1  # Heavy rows may multiply the others' squared error by this without a warning.
 
 
 class SparseFourierRegressor(BitsRegressor):
@@ -42,6 +43,9 @@ class SparseFourierRegressor(BitsRegressor):
     long tails, 0/1 or count targets and unequal noise seldom yield a false term, and one row alone
     never does. If there are too many terms to score, the search follows the leak: under skew a
     true term shows in its subsets, so only terms that show are grown. No design matrix is formed.
+
+    While terms are chosen, a few very heavy or much repeated rows count for no more than the next
+    heaviest. The coefficients use the weights as given.
 
     Parameters
     ----------
@@ -100,7 +104,8 @@ class SparseFourierRegressor(BitsRegressor):
         shares_of_ones = rows.X.T @ rows.weights / rows.weights.sum()
         varied = np.flatnonzero(shares_of_ones)  # The search sees only these columns.
         problem = self._problem(rows, varied)
-        found = _search_at_every_scale(problem, _rounding(rows), self.verbose)
+        trimmed = problem.reweighted(trimmed_weights(rows))
+        found = _search_at_every_scale(trimmed, _rounding(rows), self.verbose)
         if not found.is_exhaustive and np.median(shares_of_ones[varied]) > BALANCED:
             warn(
                 "There are too many terms to score, and most bits are balanced, so true terms "
@@ -112,6 +117,7 @@ class SparseFourierRegressor(BitsRegressor):
 
         terms = pad(in_all_columns(((), *found.terms)), self.n_features_in_)
         values, variances, residual = least_squares(problem, found.terms)
+        _warn_of_pull(trimmed, found.terms, residual, rows)
         stderr = rows.scale * _standard_errors(variances, residual, rows)
         values *= rows.scale
         score = 1 - rows.weights @ residual**2 / (rows.weights @ rows.z**2 or 1.0)
@@ -153,8 +159,27 @@ def _search_at_every_scale(problem: Problem, rounding: float, verbose: bool) -> 
         # The logarithm keeps effects of different sizes apart, so no other terms fit them as well.
         excess = np.sign(values[1:]) * DOMINANT * noise * (sizes - np.arcsinh(sizes))
         y = problem.y - evaluate(pad(found.terms, problem.X.shape[1]), excess, problem.X)
-        problem, n_rows = problem._replace(y=y - np.average(y, weights=problem.weights)), rows_now
+        problem, n_rows = problem._replace(y=y).reweighted(problem.weights), rows_now
     return found
+
+
+def _warn_of_pull(
+    trimmed: Problem, terms: TermSet, residual: np.ndarray, rows: PreparedRows
+) -> None:
+    """Warn if the rows that the search trimmed pull the fit, at full weight, from all the rest."""
+    times_trimmed = rows.weights / trimmed.weights
+    if np.allclose(times_trimmed, 1):
+        return
+    best_error = trimmed.weights @ least_squares(trimmed, terms).residual ** 2
+    allowed = MAX_PULL * best_error + EXACT_FIT * (trimmed.weights @ trimmed.y**2)
+    if trimmed.weights @ residual**2 > allowed:
+        row = times_trimmed.argmax()
+        warn(
+            f"A few rows are so heavy, or so often repeated, that they pull the coefficients away "
+            f"from all the others. One with y = {rows.y[row]:g} has "
+            f"{rows.weights[row] / rows.weights.sum():.0%} of the weight. Drop the repeats, or "
+            "add a column that marks those rows."
+        )
 
 
 def _rounding(rows: PreparedRows) -> float:

@@ -42,6 +42,10 @@ class Problem(NamedTuple):
     def max_order(self) -> int:
         return len(self.penalties) - 1
 
+    def reweighted(self, weights: np.ndarray) -> "Problem":
+        """With these weights, and y centred by them."""
+        return self._replace(y=self.y - np.average(self.y, weights=weights), weights=weights)
+
     def standardised(self, n_rows: float) -> "Problem":
         """With weights that sum to the rows that t tests go by, and y whose squares sum to 1."""
         weights = self.weights * (n_rows / self.weights.sum())
