@@ -20,12 +20,20 @@ BUCKET_BITS = 14
 FREQUENT = 4 / 2**BUCKET_BITS  # A share of all the weight that a bucket seldom has by chance.
 COMMON_ROWS = 8  # A value with so many rows in the fair sample needs no more.
 ROWS_PER_VALUE = 16  # Two for each fold, or so.
+MAX_UNSORTED = 256  # Of a column's rare rows. So few are cheaper to carry along than to sort.
 EXTRA_ROWS = 2**15  # For all the rare values together, unless that is less than one row each.
 
 
 def bucket_weights(rows: Rows) -> np.ndarray:
     """The weight in each bucket. Those of different chunks add."""
     return np.bincount(_buckets(rows.keys), rows.weights, 2**BUCKET_BITS)
+
+
+def are_among(wanted: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """`np.isin(keys, wanted)`, which sorts only the few keys that share a bucket with one."""
+    found = np.isin(_buckets(keys), _buckets(wanted), kind="table")
+    found[found] = np.isin(keys[found], wanted)
+    return found
 
 
 def _buckets(keys: np.ndarray) -> np.ndarray:
@@ -42,9 +50,14 @@ class Common(NamedTuple):
     def of(cls, column: np.ndarray) -> "Common":
         if column.dtype == object:
             return cls({label for label, n in Counter(column).items() if n >= COMMON_ROWS})
-        values, counts = np.unique(np.nan_to_num(column, nan=np.inf), return_counts=True)
-        span = (np.nanmin(column), np.nanmax(column)) if len(values) > MAX_NODES else None
-        return cls(values[counts >= COMMON_ROWS], span)
+        marked = np.nan_to_num(column, nan=np.inf)
+        for part in (marked[: 2 * MAX_NODES], marked):  # A few rows mostly show that it is a range.
+            values, counts = np.unique(part, return_counts=True)
+            if len(values) > MAX_NODES:
+                is_often_missing = np.isnan(column).sum() >= COMMON_ROWS
+                span = np.nanmin(column), np.nanmax(column)
+                return cls(np.array([np.inf] if is_often_missing else []), span)
+        return cls(values[counts >= COMMON_ROWS])
 
     def rare(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows with other values, and those values. Beyond a range, each side is one value."""
@@ -55,11 +68,11 @@ class Common(NamedTuple):
             rows = np.flatnonzero(~np.isin(np.nan_to_num(column, nan=np.inf), self.values))
             return rows, column[rows]
         low, high = self.span
-        clipped = column.clip(low, high)
-        rows = np.flatnonzero(clipped != column)  # As a missing value is too.
+        packed = np.ascontiguousarray(column)  # A column of a table is slow to read twice.
+        rows = np.flatnonzero(~((packed >= low) & (packed <= high)))  # As a missing value is too.
         if np.inf in self.values:
-            rows = rows[~np.isnan(clipped[rows])]
-        return rows, clipped[rows]
+            rows = rows[~np.isnan(column[rows])]
+        return rows, column[rows].clip(low, high)
 
 
 def chances_of_extra_rows(
@@ -73,18 +86,18 @@ def chances_of_extra_rows(
         pairs = []
         for common, column in zip(commons, [*rows.columns, rows.y], strict=True):
             at, values = common.rare(column)
-            pairs.append(_lowest_of_each(np.c_[row_keys([values]), rows.keys[at]]))
+            pairs.append(_bounded(np.column_stack([row_keys([values]), rows.keys[at]])))
         in_heavy_bucket = buckets[_buckets(rows.keys)] > frequent_weight
         return *_totals(rows.keys[in_heavy_bucket], rows.weights[in_heavy_bucket]), pairs
 
     def combine(a: tuple, b: tuple) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        pairs = [_lowest_of_each(np.vstack(both)) for both in zip(a[2], b[2], strict=True)]
+        pairs = [_bounded(np.vstack(both)) for both in zip(a[2], b[2], strict=True)]
         return *_totals(np.append(a[0], b[0]), np.append(a[1], b[1])), pairs
 
     suspects, weights, by_column = chunks.reduce(find, combine)
     keys = [suspects[weights > frequent_weight]]
     chances = [np.ones(len(keys[0]))]
-    by_column = [pairs for pairs in by_column if len(pairs)]
+    by_column = [_lowest_of_each(pairs) for pairs in by_column if len(pairs)]
     for pairs in by_column:
         ranks, value = _ranks(pairs)
         n_values = value[-1] + 1
@@ -105,10 +118,12 @@ def _totals(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return distinct, np.bincount(inverse, weights)
 
 
+def _bounded(pairs: np.ndarray) -> np.ndarray:
+    return _lowest_of_each(pairs) if len(pairs) > MAX_UNSORTED else pairs
+
+
 def _lowest_of_each(pairs: np.ndarray) -> np.ndarray:
     """Of (value's hash, row's key), the distinct pairs with each value's lowest keys, sorted."""
-    if len(pairs) < 2:
-        return pairs
     pairs = pairs[np.lexsort(pairs.T[::-1])]
     pairs = pairs[np.append(True, np.diff(pairs[:, 1]) != 0)]
     ranks, value = _ranks(pairs)

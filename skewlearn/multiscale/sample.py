@@ -6,6 +6,7 @@ is written out or given as a weight.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from skewlearn._evidence.folds import are_heavy, deal, reshuffled
 from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.weights import are_counts
 from skewlearn.multiscale.chunks import Chunks, Rows
-from skewlearn.multiscale.rare import N_KEYS, bucket_weights, chances_of_extra_rows
+from skewlearn.multiscale.rare import N_KEYS, are_among, bucket_weights, chances_of_extra_rows
 
 # Enough to place the nodes and to choose pairs. Rounds on it take milliseconds, and scans of all
 # the rows then correct them.
@@ -61,7 +62,7 @@ def draw_sample(chunks: Chunks, *, y_is_class: bool = False) -> Sample:
         return Sample(rows, _evidence(rows, copies, y_is_class), True)
 
     extra, chances = chances_of_extra_rows(chunks, rows, buckets)
-    rows = _merge([rows, _gather(chunks, lambda keys: (keys > cutoff) & np.isin(keys, extra))])
+    rows = _merge([rows, _gather(chunks, partial(are_among, extra[extra > cutoff]))])
     usual_chance, weights = float(keys[-1]) / N_KEYS, rows.weights.copy()
     weights[np.searchsorted(rows.keys, extra)] *= np.minimum(usual_chance / chances, 1)
     # Among so many distinct rows, copies can safely count as one.
