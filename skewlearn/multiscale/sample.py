@@ -132,11 +132,15 @@ class HashedFolds(NamedTuple):
 
     def held(self, rows: Rows) -> np.ndarray:
         """The weight that each model holds out of each row."""
-        return (1 - self.trains_on(rows)) * rows.weights[:, None]
+        return (1 - self.trains_on(self.numbers(rows))) * rows.weights[:, None]
 
-    def trains_on(self, rows: Rows) -> np.ndarray:
-        """1 where a model trains on a row, and 0 where it holds the row out."""
-        folds = (reshuffled(rows.keys, self.seed) % np.uint64(self.n_folds)).astype(np.intp)
+    def numbers(self, rows: Rows) -> np.ndarray:
+        """Each row's fold."""
+        folds = (reshuffled(rows.keys, self.seed) % np.uint64(self.n_folds)).astype(np.uint8)
         folds[np.isin(rows.keys, self.heavy_keys)] = self.n_folds  # One more, which none holds out.
+        return folds
+
+    def trains_on(self, folds: np.ndarray) -> np.ndarray:
+        """1 where a model trains on a row of each fold, and 0 where it holds the row out."""
         by_fold = 1 - np.eye(self.n_folds + 1, k=1, dtype=np.float32)
         return by_fold.take(folds, axis=0)

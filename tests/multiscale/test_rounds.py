@@ -156,16 +156,21 @@ def test_boosting_stops_when_it_has_stalled_down_in_the_noise(waited, error, thr
     assert should_stop(waited, 5 * error, 5, threshold, noise=2) == stops
 
 
+@pytest.mark.parametrize("is_second_scan", [False, True])
 @pytest.mark.parametrize("make_loss", [SquaredError, Poisson])
 def test_the_correction_turns_the_samples_tables_into_those_of_all_rows(
-    make_loss, rng, monkeypatch
+    make_loss, is_second_scan, rng, monkeypatch
 ):
     monkeypatch.setattr(all_rows, "CHUNK_ROWS", 300)
     rows = weighted_rows(2000, rng)
     own = rows.take(slice(400))
     booster, _, _ = start(own, make_loss, [(0,), (1, 2)])
-    booster.run(6)
     whole = all_rows.AllRows(in_chunks(rows, 700), sample.HashedFolds.of(own, N_FOLDS, 0))
+    if is_second_scan:
+        whole.correct(booster.terms, own, booster.loss, booster.unit)
+        for term in booster.terms:
+            term.set_outside(None)
+    booster.run(6)
     share = whole.correct(booster.terms, own, booster.loss, booster.unit)
     assert share == pytest.approx(own.weights.sum() / rows.weights.sum())
 

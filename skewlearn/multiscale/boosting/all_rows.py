@@ -6,7 +6,6 @@ on the sample follow the gradient of all the rows, and one scan serves several r
 """
 
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,28 +19,41 @@ from skewlearn.multiscale.sample import HashedFolds
 
 GRADIENT, CURVATURE = range(2)
 
+DealtRows = tuple[Rows, np.ndarray]  # With each row's fold.
 
-class AllRows(NamedTuple):
-    """Chunks of `Rows` whose columns hold nodes, and their folds."""
 
-    chunks: Chunks
-    folds: HashedFolds
+class AllRows:
+    """Chunks of `Rows` whose columns hold nodes, and their folds. It serves one run of rounds."""
+
+    def __init__(self, chunks: Chunks, folds: HashedFolds) -> None:
+        self.chunks, self.folds = chunks.map(partial(_deal, folds)), folds
+        self._fixed_curvature: np.ndarray | None = None  # A quadratic loss needs it scanned once.
 
     def correct(
         self, terms: list[BoostedTerm], sample: Rows, loss: SquaredError, unit: float
     ) -> float:
         """Give each term its difference, and return the sample's share of all the weight."""
-        fitted = [term.table for term in terms]
-        scan = partial(_scan, [term.grid for term in terms], fitted, loss, unit, self.folds)
+        grids, fitted = [term.grid for term in terms], [term.table for term in terms]
+        kinds = [GRADIENT, CURVATURE] if self._fixed_curvature is None else [GRADIENT]
+        scan = partial(_scan, grids, fitted, kinds, loss, unit, self.folds)
         whole, weight = self.chunks.reduce(scan, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-        own, own_weight = scan(sample)
+        own, own_weight = scan(_deal(self.folds, sample))
         share = own_weight / weight
         difference = (whole * share - own).astype(np.float32)
-        # Curvature is only ever added, which keeps the corrected problem convex.
-        np.maximum(difference[:, CURVATURE], 0, out=difference[:, CURVATURE])
+
+        curvature = self._fixed_curvature
+        if curvature is None:  # It is only ever added, which keeps the corrected problem convex.
+            curvature = np.maximum(difference[:, CURVATURE], 0)
+        if loss.is_quadratic:
+            self._fixed_curvature = curvature
+        outside = np.stack([difference[:, GRADIENT], curvature], axis=1)
         for term, cells in zip(terms, _end_to_end(fitted), strict=True):
-            term.set_outside(difference[:, :, cells])
+            term.set_outside(outside[:, :, cells])
         return share
+
+
+def _deal(folds: HashedFolds, rows: Rows) -> DealtRows:
+    return rows, folds.numbers(rows)
 
 
 def _end_to_end(fitted: list[np.ndarray]) -> list[slice]:
@@ -53,14 +65,16 @@ def _end_to_end(fitted: list[np.ndarray]) -> list[slice]:
 def _scan(
     grids: list[Grid],
     fitted: list[np.ndarray],
+    kinds: list[int],
     loss: SquaredError,
     unit: float,
     folds: HashedFolds,
-    rows: Rows,
+    dealt: DealtRows,
 ) -> tuple[np.ndarray, float]:
-    """The tables, with shape (outputs, 2, cells of all terms, lanes), and the rows' weight."""
+    """The tables, with shape (outputs, kinds, cells of all terms, lanes), and the rows' weight."""
+    rows, fold_of_row = dealt
     n_outputs, places = len(fitted[0]), _end_to_end(fitted)
-    total = np.zeros((n_outputs, 2, places[-1].stop, LANES))
+    total = np.zeros((n_outputs, len(kinds), places[-1].stop, LANES))
     for block in blocks(len(rows.y), CHUNK_ROWS):
         part = rows.take(block)
         cells = [grid.cells(part.columns) for grid in grids]
@@ -68,10 +82,11 @@ def _scan(
         for k, t in np.ndindex(n_outputs, len(grids)):
             tables.look_up(cells[t], fitted[t][k], F[k])
 
-        weights = folds.trains_on(part) * (part.weights / unit).astype(np.float32)[:, None]
+        units = (part.weights / unit).astype(np.float32)
+        weights = folds.trains_on(fold_of_row[block]) * units[:, None]
         slopes = loss.weighted_slopes(F, loss.target(part.y), weights)
         sums = np.zeros(total.shape, np.float32)
-        for k, kind, t in np.ndindex(n_outputs, 2, len(grids)):
+        for k, kind, t in np.ndindex(n_outputs, len(kinds), len(grids)):
             tables.tabulate(cells[t], slopes[kind][k], sums[k, kind, places[t]])
         total += sums
     return total, float(rows.weights.sum())
