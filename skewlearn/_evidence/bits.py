@@ -17,9 +17,7 @@ from skewlearn.walsh.bits import to_csr
 
 DENSE_CELLS = 2**24  # Bits made dense at a time, to flip their columns.
 MAJORITY = 0.5 * (1 + 1e-12)  # Just over half, so that rounding cannot flip an even column.
-USUAL_SHARE = (
-    0.95  # What more than one row in twenty has is the design of the weights, not a fluke.
-)
+USUAL_SHARE = 0.95  # Repeats that over one row in twenty has are the table's design, not a fluke.
 
 
 class PreparedRows(NamedTuple):
@@ -68,11 +66,13 @@ def trimmed_weights(rows: PreparedRows) -> np.ndarray:
     A row that fills half a table, with no chance to explain that, is still one observation. A test
     that gave it half the weight would have the power of four rows.
     """
+    # First the copies that chance does not explain, and then any observation that is still heavy.
     repeats = rows.copies / rows.evidence
     usual_repeats = np.quantile(repeats, USUAL_SHARE, method="higher")
     weights = rows.weights * np.minimum(usual_repeats / repeats, 1)
-    heaviest = (weights / rows.evidence)[~are_heavy(weights, rows.evidence)].max()
-    return np.minimum(weights, heaviest * rows.evidence)
+    per_observation = weights / rows.evidence
+    highest_usual = per_observation[~are_heavy(weights, rows.evidence)].max()
+    return np.minimum(weights, highest_usual * rows.evidence)
 
 
 def are_identified(tally: Tally) -> np.ndarray:

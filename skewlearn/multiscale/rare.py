@@ -20,6 +20,7 @@ BUCKET_BITS = 14
 FREQUENT = 4 / 2**BUCKET_BITS  # A share of all the weight that a bucket seldom has by chance.
 COMMON_ROWS = 8  # A value with so many rows in the fair sample needs no more.
 ROWS_PER_VALUE = 16  # Two for each fold, or so.
+FIRST_LOOK = 2 * MAX_NODES  # So many rows mostly show a column to be a range, and save a sort.
 MAX_UNSORTED = 256  # Of a column's rare rows. So few are cheaper to carry along than to sort.
 EXTRA_ROWS = 2**15  # For all the rare values together, unless that is less than one row each.
 
@@ -51,13 +52,13 @@ class Common(NamedTuple):
         if column.dtype == object:
             return cls({label for label, n in Counter(column).items() if n >= COMMON_ROWS})
         marked = np.nan_to_num(column, nan=np.inf)
-        for part in (marked[: 2 * MAX_NODES], marked):  # A few rows mostly show that it is a range.
-            values, counts = np.unique(part, return_counts=True)
-            if len(values) > MAX_NODES:
-                is_often_missing = np.isnan(column).sum() >= COMMON_ROWS
-                span = np.nanmin(column), np.nanmax(column)
-                return cls(np.array([np.inf] if is_often_missing else []), span)
-        return cls(values[counts >= COMMON_ROWS])
+        if len(np.unique(marked[:FIRST_LOOK])) <= MAX_NODES:
+            values, counts = np.unique(marked, return_counts=True)
+            if len(values) <= MAX_NODES:
+                return cls(values[counts >= COMMON_ROWS])
+        is_often_missing = np.isnan(column).sum() >= COMMON_ROWS
+        span = np.nanmin(column), np.nanmax(column)
+        return cls(np.array([np.inf] if is_often_missing else []), span)
 
     def rare(self, column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows with other values, and those values. Beyond a range, each side is one value."""
@@ -119,6 +120,7 @@ def _totals(keys: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _bounded(pairs: np.ndarray) -> np.ndarray:
+    """The pairs, cut down only once they have piled up."""
     return _lowest_of_each(pairs) if len(pairs) > MAX_UNSORTED else pairs
 
 

@@ -26,7 +26,7 @@ class AllRows:
     """Chunks of `Rows` whose columns hold nodes, and their folds. It serves one run of rounds."""
 
     def __init__(self, chunks: Chunks, folds: HashedFolds) -> None:
-        self.chunks, self.folds = chunks.map(partial(_deal, folds)), folds
+        self.chunks, self.folds = chunks.map(partial(_with_folds, folds)), folds
         self._fixed_curvature: np.ndarray | None = None  # A quadratic loss needs it scanned once.
 
     def correct(
@@ -34,10 +34,10 @@ class AllRows:
     ) -> float:
         """Give each term its difference, and return the sample's share of all the weight."""
         grids, fitted = [term.grid for term in terms], [term.table for term in terms]
-        kinds = [GRADIENT, CURVATURE] if self._fixed_curvature is None else [GRADIENT]
-        scan = partial(_scan, grids, fitted, kinds, loss, unit, self.folds)
+        n_kinds = 2 if self._fixed_curvature is None else 1  # Both, or the gradient alone.
+        scan = partial(_scan, grids, fitted, n_kinds, loss, unit, self.folds)
         whole, weight = self.chunks.reduce(scan, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-        own, own_weight = scan(_deal(self.folds, sample))
+        own, own_weight = scan(_with_folds(self.folds, sample))
         share = own_weight / weight
         difference = (whole * share - own).astype(np.float32)
 
@@ -52,7 +52,7 @@ class AllRows:
         return share
 
 
-def _deal(folds: HashedFolds, rows: Rows) -> DealtRows:
+def _with_folds(folds: HashedFolds, rows: Rows) -> DealtRows:
     return rows, folds.numbers(rows)
 
 
@@ -65,7 +65,7 @@ def _end_to_end(fitted: list[np.ndarray]) -> list[slice]:
 def _scan(
     grids: list[Grid],
     fitted: list[np.ndarray],
-    kinds: list[int],
+    n_kinds: int,
     loss: SquaredError,
     unit: float,
     folds: HashedFolds,
@@ -74,7 +74,7 @@ def _scan(
     """The tables, with shape (outputs, kinds, cells of all terms, lanes), and the rows' weight."""
     rows, fold_of_row = dealt
     n_outputs, places = len(fitted[0]), _end_to_end(fitted)
-    total = np.zeros((n_outputs, len(kinds), places[-1].stop, LANES))
+    total = np.zeros((n_outputs, n_kinds, places[-1].stop, LANES))
     for block in blocks(len(rows.y), CHUNK_ROWS):
         part = rows.take(block)
         cells = [grid.cells(part.columns) for grid in grids]
@@ -86,7 +86,7 @@ def _scan(
         weights = folds.trains_on(fold_of_row[block]) * units[:, None]
         slopes = loss.weighted_slopes(F, loss.target(part.y), weights)
         sums = np.zeros(total.shape, np.float32)
-        for k, kind, t in np.ndindex(n_outputs, len(kinds), len(grids)):
+        for k, kind, t in np.ndindex(n_outputs, n_kinds, len(grids)):
             tables.tabulate(cells[t], slopes[kind][k], sums[k, kind, places[t]])
         total += sums
     return total, float(rows.weights.sum())
