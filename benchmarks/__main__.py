@@ -18,8 +18,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from benchmarks.harness import Unavailable
+
 RESULTS = Path(__file__).resolve().parent.parent / "book" / "data" / "benchmarks.json"
-MODULES = ["speed", "selection", "spectra", "lasso", "boosting"]
+MODULES = ["speed", "selection", "spectra", "lasso", "boosting", "effects"]
 PACKAGES = (
     "skewlearn numpy scipy scikit-learn numba dask abess lightgbm interpret-core pygam fht-cpu"
 )
@@ -52,7 +54,11 @@ def main() -> None:
         parser.error(f"no such comparison; there are {list(known)}")
     for name in chosen:
         start = time.perf_counter()
-        result: dict[str, Any] = asdict(known[name](arguments.quick)) | {"machine": machine()}
+        try:
+            result: dict[str, Any] = asdict(known[name](arguments.quick)) | {"machine": machine()}
+        except Unavailable as need:
+            print(f"{name} is skipped, and keeps its last results: {need}.", flush=True)
+            continue
         print(f"{name} ({time.perf_counter() - start:.0f} s)", flush=True)
         for figure in result["figures"]:
             print(f"  {figure['name']}: {figure['measured']:.4g}", flush=True)

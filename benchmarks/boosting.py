@@ -130,7 +130,22 @@ def booster_pygam(quick: bool) -> Comparison:
 
 def booster_ebm_default(quick: bool) -> Comparison:
     method, peer = "Both at their defaults. The error is RMSE.", ebm("Regressor", quick)
-    return compare("Booster with pairs and EBM", method, default, peer, sets(quick), (1.0, 1 / 20))
+    result = compare("Booster with pairs and EBM", method, default, peer, sets(quick), (1, 1 / 20))
+    tables = [row for row in result.rows if load(row["set"])[0].shape[1] > 1]
+    error = geometric_mean([row["error ratio"] for row in tables])
+    slowest = max(row["our s"] / row["peer's s"] for row in tables)
+    result.figures += [
+        Figure("Error on the tables of more than one column, ours / peer", error, at_most=1),
+        Figure("Fit time on the slowest of those, ours / peer", slowest, at_most=0.02),
+    ]
+    return result
+
+
+def slowest_on_large_sets(result: Comparison) -> list[Figure]:
+    large = [row for row in result.rows if len(load(row["set"])[1]) > 5000]
+    ratios = [row["our s"] / row["peer's s"] for row in large]
+    name = "Fit time on the slowest set of over 5,000 rows, ours / peer"
+    return [Figure(name, max(ratios), at_most=1.5)] if ratios else []
 
 
 def booster_trees(quick: bool) -> Comparison:
@@ -143,6 +158,7 @@ def booster_trees(quick: bool) -> Comparison:
     ratios = [row["error ratio"] for row in result.rows if quick or len(load(row["set"])[1]) > 300]
     name = "Error on the sets of over 300 rows, ours / peer"
     result.figures.append(Figure(name, geometric_mean(ratios), at_most=1.02))
+    result.figures += slowest_on_large_sets(result)
     return result
 
 
@@ -154,7 +170,9 @@ def booster_maps(quick: bool) -> Comparison:
         "and a chequerboard along the axes, which suits trees best. The error is RMSE."
     )
     title = "Booster and HistGradientBoosting on maps"
-    return compare(title, method, default, histogram_trees, names, (1.02,))
+    result = compare(title, method, default, histogram_trees, names, (1.02,))
+    result.figures += slowest_on_large_sets(result)
+    return result
 
 
 def booster_classifier(quick: bool) -> Comparison:

@@ -14,6 +14,10 @@ DATA = Path(__file__).resolve().parent.parent / "book" / "data"
 STATUS = Path("/proc/self/status")  # Only Linux has it.
 
 
+class Unavailable(Exception):
+    """A comparison's peer is not installed. The text says what it needs."""
+
+
 @dataclass
 class Figure:
     """A headline measurement beside the project's goal for it."""

@@ -16,10 +16,11 @@ from skewlearn._shared.frames import Column, as_table, check_columns, columns_of
 from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.threads import blocks
 from skewlearn._shared.weights import check_weights
-from skewlearn.multiscale.chunks import Chunks, Rows
-from skewlearn.multiscale.estimators import MultiscaleBoostRegressor, fit_chunks
-from skewlearn.multiscale.losses import SquaredError
-from skewlearn.multiscale.sample import make_rows
+from skewlearn.multiscale.base import fit_chunks, read_options
+from skewlearn.multiscale.boosting.losses import SquaredError
+from skewlearn.multiscale.estimators import MultiscaleBoostRegressor
+from skewlearn.multiscale.rows.chunks import Chunks, Rows
+from skewlearn.multiscale.rows.sample import make_rows
 from skewlearn.papers.termwise import SingleScanRegressor, fit_tally, scan_chunk
 from skewlearn.walsh.bits import check_bits
 
@@ -40,7 +41,8 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     Parameters
     ----------
     estimator : MDFTRegressor, DSSRegressor or MultiscaleBoostRegressor
-        The booster must have `loss="squared_error"`.
+        The booster must have `loss="squared_error"`. Its `groups` and `offset` need the rows in
+        memory.
     X : Dask array or DataFrame
     y, sample_weight : Dask array or Series, or values in memory
         One value for each row of X, by position. Columns of the frame that X comes from are right
@@ -93,8 +95,9 @@ def _fit_booster(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
     formats = [Format(NUMBERS)] * X.shape[1]  # Every chunk must read a column in the same way.
     if any(dtype.kind not in "biuf" for dtype in (X.dtypes if is_frame else [X.dtype])):
         formats = [*map(find_format, chunks.reduce(_distinct_cells, _join_cells))] or formats
-    estimator.link_ = "identity"
-    fit_chunks(estimator, chunks.map(functools.partial(_rows, formats)), formats, SquaredError)
+    estimator.link_, estimator.has_offset_ = "identity", False
+    rows = chunks.map(functools.partial(_rows, formats))
+    fit_chunks(estimator, rows, formats, SquaredError, read_options(estimator, formats))
 
 
 def _fit_scan(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:

@@ -117,6 +117,12 @@ def test_refusals_name_the_remedy_and_lose_nothing():
     assert_allclose(model.predict(X[:, :2]), before)
 
 
+def test_the_booster_keeps_a_constraint_and_forgets_an_earlier_offset():
+    model = sl.MultiscaleBoostRegressor(monotonic_cst={0: 1}).fit(X, -X[:, 0], offset=y)
+    distributed.fit(model, da.from_array(X, (ROWS, 7)), X[:, 1] - 1.0 * X[:, 0])
+    assert np.diff(model.predict(np.eye(2, 7, -1))) >= 0
+
+
 def test_the_booster_takes_an_array_in_any_chunks():
     found = distributed.fit(sl.MultiscaleBoostRegressor(), da.from_array(X, (ROWS, (3, 4))), y)
     assert_allclose(found.predict(X), sl.MultiscaleBoostRegressor().fit(X, y).predict(X))
@@ -167,6 +173,8 @@ def test_the_booster_equals_its_fit_in_memory(n_rows, client):
         found = distributed.fit(sl.MultiscaleBoostRegressor(), parts.drop(columns="y"), parts.y)
     expected = sl.MultiscaleBoostRegressor().fit(frame, target)
     assert_allclose(found.predict(frame), expected.predict(frame), atol=1e-4)
+    stderr = [model.contributions(frame[::50], return_std=True)[1] for model in (found, expected)]
+    assert_allclose(*stderr, rtol=0.01, atol=1e-4)
 
 
 def test_a_worker_that_dies_changes_nothing(client, tmp_path):

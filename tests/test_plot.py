@@ -262,3 +262,45 @@ def test_the_papers_booster_remembers_and_draws_dates():
     assert any(label.get_text().startswith("2021") for label in ax.get_xticklabels())
     with pytest.raises(ValueError, match="'day' should hold dates"):
         model.predict(pd.DataFrame({"day": [1.5, 2.5]}))
+
+
+def test_an_effect_is_drawn_with_the_band_of_its_table(booster):
+    table, ax = booster.effect_table("$x_1$"), plot.effect(booster, "$x_1$")
+    (ribbon,) = ax.collections[0].get_paths()
+    assert set(ribbon.vertices[:, 1]) == {*table["lower"], *table["upper"]}
+    bars = np.array(plot.effect(booster, "=A1").collections[0].get_segments())
+    assert_allclose(bars[:, :, 1], booster.effect_table("=A1")[["lower", "upper"]])
+
+
+def test_a_map_fades_where_there_are_no_rows(rng):
+    rows = rng.uniform(-1, 1, (3000, 2))
+    rows = rows[rows.sum(axis=1) < 0.5]
+    model = sl.MultiscaleBoostRegressor().fit(rows, rows.prod(axis=1))
+    ax = plot.effect(model, (0, 1))
+    opacity = ax.collections[0].get_alpha()
+    assert opacity[-1, -1] == 0 and opacity[0, 0] == opacity[0, -1] == 1 and drawn(ax)
+
+
+def test_the_steps_of_an_explanation_lead_to_the_prediction(booster):
+    row = frame[3:4]
+    parts, prediction = booster.contributions(row)[0], booster.predict(row)[0]
+    backwards = row.iloc[0][::-1]
+    for form in (row, backwards, dict(backwards), row.iloc[0].tolist()):
+        ax = plot.explain(booster, form)
+        assert_allclose([bar.get_width() for bar in ax.patches], sorted(parts, key=abs)[::-1])
+    assert f"=A1 = {row['=A1'].item()}" in drawn(ax) and "$x_1$ = " in drawn(ax)
+    first, *_, last = plot.explain(booster, row, n_terms=1, offset=2).patches
+    assert (first.get_x(), first.get_width()) == pytest.approx((booster.intercept_, 2))
+    assert last.get_x() + last.get_width() == pytest.approx(prediction + 2)
+    with pytest.raises(ValueError, match="one row, not 600"):
+        plot.explain(booster, frame)
+    with pytest.raises(ValueError, match="no '<b>'"):
+        plot.explain(booster, backwards.drop("<b>"))
+
+
+def test_the_likeliest_of_several_classes_is_explained_unless_another_is_named():
+    rows = np.linspace(0, 3, 300, endpoint=False)[:, None]
+    model = sl.MultiscaleBoostClassifier().fit(rows, np.repeat([*"abc"], 100))
+    assert plot.explain(model, [1.5]).get_xlabel() == "score of b"
+    total = plot.explain(model, rows[0], label="c").lines[1].get_xdata()[0]
+    assert total == pytest.approx(model.decision_function(rows[:1])[0, 2])

@@ -48,7 +48,7 @@ def booster(loss, n_rows, sample_rows=2**16):
         model, y = sl.MultiscaleBoostClassifier(), np.digitize(y, np.arange(loss - 1))
     else:
         model = sl.MultiscaleBoostRegressor(loss=loss)
-    with mock.patch("skewlearn.multiscale.sample.SAMPLE_ROWS", sample_rows):
+    with mock.patch("skewlearn.multiscale.rows.sample.SAMPLE_ROWS", sample_rows):
         # The sample follows a hash of the values, whose last bits vary with the processor.
         model.fit(X.round(6), np.round(np.exp(y / 2) if loss == "poisson" else y, 6))
     return [model.n_rounds_, len(model.terms_), model.cv_errors_[-1], model.term_importances_[0]]

@@ -76,7 +76,7 @@ def test_the_sample_of_a_long_table_keeps_a_rare_flag(rng):
 
 @pytest.mark.parametrize(("usual", "rare"), [("a", "b"), (0.5, np.nan)])
 def test_it_keeps_a_rare_label_or_missing_value_too(usual, rare, rng, monkeypatch):
-    monkeypatch.setattr("skewlearn.multiscale.sample.SAMPLE_ROWS", 500)
+    monkeypatch.setattr("skewlearn.multiscale.rows.sample.SAMPLE_ROWS", 500)
     X, is_rare = rng.random((30_000, 2)).astype(object), np.arange(30_000) % 2500 == 0
     X[:, 1] = np.where(is_rare, rare, usual)
     model = Booster().fit(X, 100 * is_rare + rng.normal(size=len(X)))
@@ -84,7 +84,7 @@ def test_it_keeps_a_rare_label_or_missing_value_too(usual, rare, rng, monkeypatc
 
 
 def test_it_keeps_a_rare_class_too(rng, monkeypatch):
-    monkeypatch.setattr("skewlearn.multiscale.sample.SAMPLE_ROWS", 500)
+    monkeypatch.setattr("skewlearn.multiscale.rows.sample.SAMPLE_ROWS", 500)
     X = rng.random((30_000, 2))
     y = np.where(X[:, 0] > 0.999, "rare", np.where(X[:, 1] > 0.5, "high", "low"))
     assert Classifier().fit(X, y).predict([[0.9998, 0.2], [0.5, 0.2]]).tolist() == ["rare", "low"]

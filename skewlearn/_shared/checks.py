@@ -124,12 +124,12 @@ def _as_float(cell: Any, row: int, name: str) -> float:
         ) from None
 
 
-def check_row_order(X: Any, y: Any, sample_weight: Any) -> None:
+def check_row_order(X: Any, y: Any, sample_weight: Any, **others: Any) -> None:
     """Warn if pandas objects have the same row labels in different orders, as after one is sorted.
 
     It is no error, since a reset index does the same to rows that still match.
     """
-    given = {"X": X, "y": y, "sample_weight": sample_weight}
+    given = {"X": X, "y": y, "sample_weight": sample_weight, **others}
     labels = [(name, rows.index) for name, rows in given.items() if hasattr(rows, "iloc")]
     for (name, one), (other_name, other) in itertools.pairwise(labels):
         if not one.equals(other) and one.is_unique and set(one) == set(other):

@@ -1,6 +1,6 @@
-"""The multiscale booster: a sum of curves and pairs. "A booster for daily use" derives it.
+"""The multiscale booster: a sum of curves and pairs. "From Algorithm 1 to a booster" derives it.
 
-Read `estimators`, then what they fit: a `model` that is made of a `basis` for each feature. A fit
-draws a `sample` of the rows, which may lie in `chunks`, and adds the `rare` ones; chooses each
-feature's `atoms`; and lowers one of the `losses` by `boosting`.
+Read `estimators` and their `base`, which reads the user's `arguments`. Then what they fit: a
+`model`, made of a `basis` for each feature, whose terms an `effect_table` lists. A `fit` samples
+the `rows`, chooses each feature's `atoms`, adds them by `boosting`, and ends by `smoothing`.
 """

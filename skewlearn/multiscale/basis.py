@@ -54,6 +54,14 @@ class Axis:
             exact[label] = self._loose_nodes.get(_loosely(label), self.n_nodes - 1)
         return np.fromiter(map(exact.get, column), float, len(column))
 
+    def nodes_in_order(self, limit: int | None = None) -> np.ndarray:
+        """The first known nodes. Ordered categories come in their own order, not by frequency."""
+        if not self.order or self.labels is None:
+            return np.arange(self.n_known)[:limit]
+        places = {label: place for place, label in enumerate(self.order)}
+        ranks = [places.get(label, len(places)) for label in self.labels[:limit]]
+        return np.argsort(ranks, kind="stable")
+
     def are_unseen(self, labels: np.ndarray) -> np.ndarray:
         """Which of these labels have no node of their own."""
         return self.locate(labels) == self.n_nodes - 1
@@ -73,6 +81,16 @@ class Basis:
     heights: sparse.csr_array  # Of each atom (row) at each node.
     levels: np.ndarray  # Of each atom: bumps of level l are 2^-l apart.
     positions: np.ndarray  # Where on this axis each of the feature's own nodes lies.
+
+    def least_rises(self, table: np.ndarray) -> np.ndarray:
+        """The least that a table rises from each of the feature's own values to the next.
+
+        Its first axis has this basis's nodes. The least is over the middle axis, if there is one.
+        """
+        steps = np.diff(table[: self.axis.n_known].astype(float), axis=0)
+        least = steps.min(axis=1) if steps.ndim == 3 else steps
+        places = self.positions[:-2]
+        return least[places[:-1].astype(int)] * np.diff(places)[:, None]
 
 
 def _loosely(label: str) -> Hashable:

@@ -20,6 +20,8 @@ from skewlearn.multiscale.basis import Axis, Basis
 
 MISSING, OTHER = -2, -1  # The last two nodes of every axis.
 PURIFYING_RIDGE = 1e-9  # Far above rounding, and far below any effect.
+TILT = 1e-8  # Of a pair's size, and the same.
+NEAR = 0.1  # Of a numeric axis: about the width of a pair's middling bumps.
 
 
 class Effects(NamedTuple):
@@ -41,6 +43,11 @@ class AdditiveModel:
     amplitudes: sparse.csr_array
     start: np.ndarray  # One for each output.
     scale: float
+    # A model from an older file has none of the rest.
+    stderr: list[np.ndarray] | None = None  # Of each table of `effects`, in units of `scale`.
+    # For each pair, two matrices: it is purified under first @ second.T, in place of its weights.
+    dependence: list[tuple[np.ndarray, np.ndarray]] | None = None
+    directions: np.ndarray | None = None  # In which F must go along each feature, or 0.
 
     @property
     def axes(self) -> list[Axis]:
@@ -53,30 +60,58 @@ class AdditiveModel:
     def term_bases(self, term: tuple[int, ...]) -> list[Basis]:
         return [self.bases[j] if len(term) == 1 else self.pair_bases[j] for j in term]
 
+    def totals(self, n_rounds: int) -> sparse.csr_array:
+        """The sum of the first rounds' amplitudes, with a row for each output."""
+        n_outputs = len(self.start)
+        rows = np.arange(n_rounds * n_outputs, dtype=self.amplitudes.indices.dtype)
+        shape = n_outputs, self.amplitudes.shape[0]
+        return (
+            sparse.csr_array((np.ones(len(rows)), (rows % n_outputs, rows)), shape)
+            @ self.amplitudes
+        )
+
     def term_amplitudes(self, n_rounds: int) -> Iterator[np.ndarray]:
         """Each term's amplitudes and then its constant, after so many rounds."""
-        n_outputs = len(self.start)
-        summing = sparse.kron(np.arange(self.n_rounds)[None] < n_rounds, np.eye(n_outputs), "csr")
-        totals = (self.scale * (summing @ self.amplitudes)).T.tocsr()
+        totals = (self.scale * self.totals(n_rounds)).T.tocsr()
         # One at a time, since many classes make them large.
-        for columns in self._columns_by_term():
+        for columns in self.columns_by_term():
             yield totals[columns].toarray()
 
     def without_unused_atoms(self) -> "AdditiveModel":
         """The same model in far fewer bytes: a feature's atoms that no round added are empty."""
         uses = np.bincount(self.amplitudes.indices, minlength=self.amplitudes.shape[1])
         bases = []
-        for basis, columns in zip(self.bases, self._columns_by_term(), strict=False):
+        for basis, columns in zip(self.bases, self.columns_by_term(), strict=False):
             heights = basis.heights.copy()
             heights.data[np.repeat(uses[columns][:-1] == 0, np.diff(heights.indptr))] = 0
             heights.eliminate_zeros()
             bases.append(replace(basis, heights=heights))
         return replace(self, bases=bases)
 
-    def _columns_by_term(self) -> list[slice]:
+    def columns_by_term(self) -> list[slice]:
         """Where each term's columns lie in `amplitudes`."""
         n_atoms = [math.prod(len(b.levels) for b in self.term_bases(term)) for term in self.terms]
         return [slice(*ends) for ends in pairwise(np.cumsum([0, *np.add(n_atoms, 1)]))]
+
+    def standard_errors(self) -> list[np.ndarray]:
+        """Those of each table of `effects`."""
+        if self.stderr is None:
+            raise ValueError(
+                "This model was saved by a release that had no bands. Fit it again to get them."
+            )
+        return [self.scale * table.astype(float) for table in self.stderr]
+
+    def purifying_weights(self, t: int) -> np.ndarray:
+        """The weights under which term t, a pair, averages to 0 along each of its features."""
+        if self.dependence is None:
+            return self.weights[t]
+        first, second = self.dependence[t - len(self.bases)]
+        return first @ second.T
+
+    def shares_near(self, t: int) -> np.ndarray:
+        """The share of the training rows in or near each cell of term t, a pair."""
+        first, second = (_nearness(basis.axis) for basis in self.term_bases(self.terms[t]))
+        return first @ self.weights[t] @ second
 
     @cached_property
     def effects(self) -> Effects:
@@ -92,12 +127,16 @@ class AdditiveModel:
 
         n_features = len(self.bases)
         for t in range(n_features, len(self.terms)):
-            table, weights = tables[t], self.weights[t]
-            first, second = purify(table, weights)
-            table -= first[:, None] + second
-            table[~weights.any(axis=1)] = table[:, ~weights.any(axis=0)] = 0
-            for j, moved in zip(self.terms[t], (first, second), strict=True):
-                tables[j] += _read_curve(moved, self.pair_bases[j].positions)
+            tables[t], mean, *parts = split_pair(
+                tables[t], self.weights[t], self.purifying_weights(t)
+            )
+            intercept += mean
+            for j, moved in zip(self.terms[t], parts, strict=True):
+                tables[j] += read_curve(moved, self.pair_bases[j].positions)
+
+        if self.directions is not None:
+            for j in np.flatnonzero(self.directions).tolist():
+                self._mend_rounding(tables, j, self.directions[j])
 
         for table, weights in zip(tables[:n_features], self.weights, strict=False):
             mean = weights @ table
@@ -107,18 +146,46 @@ class AdditiveModel:
             table[MISSING] *= weights[MISSING] > 0  # nor has a missing value if none was seen.
         return Effects(intercept, tables)
 
-    def contributions(self, columns: list[np.ndarray], effects: Effects) -> Iterator[np.ndarray]:
-        """Each term at each row, with shape (rows, outputs)."""
+    def _mend_rounding(self, tables: list[np.ndarray], j: int, direction: int) -> None:
+        """Make F go exactly in feature j's direction. The amplitudes do so only to some digits."""
+        n_known = self.axes[j].n_known
+        from_pairs = np.zeros((n_known, 1))
+        for term, table in zip(self.terms, tables, strict=True):
+            if len(term) == 2 and j in term:
+                along = direction * np.moveaxis(table, term.index(j), 0)
+                # Adding the terms up rounds again, and a flat stretch could then dip.
+                margin = TILT * np.abs(table).max() / n_known
+                from_pairs[1:] += np.cumsum(self.pair_bases[j].least_rises(along) - margin, axis=0)
+        least = direction * tables[j][:n_known] + from_pairs
+        tables[j][:n_known] = direction * (np.maximum.accumulate(least) - from_pairs)
+
+    def read(self, columns: list[np.ndarray], tables: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """Each term's table at each row, with shape (rows, outputs)."""
         fine = [axis.locate(column) for axis, column in zip(self.axes, columns, strict=True)]
         coarse = {
-            j: _read_curve(basis.positions[:, None], fine[j])[:, 0]
+            j: read_curve(basis.positions[:, None], fine[j])[:, 0]
             for j, basis in self.pair_bases.items()
         }
-        for term, table in zip(self.terms, effects.tables, strict=True):
+        for term, table in zip(self.terms, tables, strict=True):
             if len(term) == 1:
-                yield _read_curve(table, fine[term[0]])
+                yield read_curve(table, fine[term[0]])
             else:
                 yield _read_map(table, coarse[term[0]], coarse[term[1]])
+
+
+def split_pair(
+    table: np.ndarray, shares: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A pair's table as the pure pair, a constant, and a function of each of its features.
+
+    It is purified under `weights`, and has mean 0 under the `shares` of the rows.
+    """
+    first, second = purify(table, weights)
+    pure = table - first[:, None] - second
+    mean = np.tensordot(shares, pure)
+    pure -= mean
+    pure[~shares.any(axis=1)] = pure[:, ~shares.any(axis=0)] = 0
+    return pure, mean, first, second
 
 
 def purify(table: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -129,12 +196,19 @@ def purify(table: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """
     rows, columns = weights.sum(axis=1), weights.sum(axis=0)
     across = weights / np.where(rows > 0, rows, 1)[:, None]
-    row_means = np.einsum("ij,ijk->ik", across, table)
-    wanted = np.einsum("ij,ijk->jk", weights, table) - weights.T @ row_means
+    row_means = (across[:, None] @ table)[:, 0]
+    wanted = (weights.T[:, None] @ table.swapaxes(0, 1))[:, 0] - weights.T @ row_means
     # The ridge settles what the two could trade: a constant, or more if they move together.
     system = np.diag(columns * (1 + PURIFYING_RIDGE) + (columns == 0)) - weights.T @ across
     b = np.linalg.solve(system, wanted)
     return row_means - across @ b, b
+
+
+def _nearness(axis: Axis) -> np.ndarray:
+    """How near each node is to each, from 1 down to 0. A label is near only to itself."""
+    nearness, places = np.eye(axis.n_nodes), np.linspace(0, 1, n := len(axis.values))
+    nearness[:n, :n] = np.maximum(1 - np.abs(places[:, None] - places) / NEAR, 0)
+    return nearness
 
 
 def _sum_atoms(bases: list[Basis], amplitudes: np.ndarray) -> np.ndarray:
@@ -147,7 +221,7 @@ def _sum_atoms(bases: list[Basis], amplitudes: np.ndarray) -> np.ndarray:
     return second.toarray().T @ along_first.reshape(len(along_first), -1, n_outputs)
 
 
-def _read_curve(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def read_curve(table: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return _read_map(table[:, None], positions, np.zeros(0))
 
 

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from skewlearn._shared.checks import check_number
-from skewlearn.multiscale.estimators import MultiscaleBooster
+from skewlearn.multiscale.base import MultiscaleBooster, find_outputs, find_term
+from skewlearn.multiscale.effect_table import STANDARD_ERRORS
 from skewlearn.plot._rulers import lay_out
 from skewlearn.plot._shared import BLUE, GREY, axes, heat_map, label_rows, literal
 
@@ -14,12 +14,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 DOT_AREA = 300  # In square points, for a cell that held all the rows.
+FULL_COLOUR = 0.1  # A cell has it if this share as many rows are near as are near the typical row.
 N_BINS, HISTOGRAM_HEIGHT = 40, 0.2  # Of the rows' histogram, which takes the foot of the plot.
 BANDS = {"wide": (0, 2), "medium": (2, 4), "narrow": (4, np.inf)}  # Of levels.
 
 
 def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = None) -> "Axes":
-    """Draw one feature's effect, or one pair's, over the density of the training rows.
+    """Draw one feature's effect, or one pair's, with its 95% band, over the training rows.
+
+    A pair's map has no band, and fades where few rows are near. Its dots show the rows.
 
     Parameters
     ----------
@@ -33,7 +36,7 @@ def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = 
         pair shows the first.
     ax : Axes, optional
     """
-    t, outputs = _find(model, term), _outputs(model, label)
+    t, outputs = check_term(model, term), find_outputs(model, label)
     features, table = model.terms_[t], model.model_.effects.tables[t]
     weights, names = model.model_.weights[t], [model.term_names_[j] for j in features]
     ax = axes(ax)
@@ -42,7 +45,12 @@ def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = 
     if second:
         ((columns, y, y_edges),) = second
         cells = np.ix_(nodes, columns)
-        heat_map(ax, edges, y_edges, table[cells][..., outputs[0]], _scale_name(model, outputs[0]))
+        near = model.model_.shares_near(t)[cells]
+        opacity = np.sqrt(
+            np.minimum(near / (FULL_COLOUR * np.average(near, weights=near + 1e-300)), 1)
+        )
+        name = scale_name(model, outputs[0])
+        heat_map(ax, edges, y_edges, table[cells][..., outputs[0]], name, opacity)
         areas = weights[cells].ravel() * DOT_AREA
         ax.scatter(x.repeat(len(y)), np.tile(y, len(x)), s=areas, color="black", linewidths=0)
         return ax
@@ -54,9 +62,12 @@ def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = 
         colour = BLUE if len(outputs) == 1 else f"C{k}"
         ax.plot(x[on_curve], table[nodes[on_curve], k], color=colour)
         ax.plot(x[~on_curve], table[nodes[~on_curve], k], "o", color=colour)
+        if model.model_.stderr is not None:  # A model from an older file has none.
+            stderr = model.model_.standard_errors()[t][nodes, k]
+            _band(ax, x, table[nodes, k], STANDARD_ERRORS * stderr, on_curve, colour)
     if len(outputs) > 1:
         ax.legend(ax.lines[-2 * len(outputs) :: 2], [literal(f" {c}") for c in model.classes_])
-    ax.set_ylabel(_scale_name(model, outputs[0] if len(outputs) == 1 else None))
+    ax.set_ylabel(scale_name(model, outputs[0] if len(outputs) == 1 else None))
     return ax
 
 
@@ -65,12 +76,13 @@ def scales(model: Any, feature: Any = 0, *, label: Any = None, ax: "Axes | None"
 
     Wide bumps are at least half the warped range apart, and narrow ones at most a sixteenth.
     """
-    t, k = _find(model, feature), _outputs(model, label)[0]
+    t, k = check_term(model, feature), find_outputs(model, label)[0]
     additive = model.model_
     if t >= len(additive.axes) or additive.axes[t].labels is not None:
         raise ValueError(f"{feature!r} is a pair or has labels, so it has no scales. Use effect.")
     basis, weights, whole = additive.bases[t], additive.weights[t], additive.effects.tables[t][:, k]
-    amplitudes, levels = list(additive.term_amplitudes(additive.n_rounds))[t][:-1, k], basis.levels
+    amplitudes = list(additive.term_amplitudes(additive.n_rounds))[t][:-1, k]
+    levels = np.nan_to_num(basis.levels)  # A constraint's corrections, of level inf, are narrow.
     parts = {
         name: basis.heights.T @ (amplitudes * (low <= levels) * (levels < high))
         for name, (low, high) in BANDS.items()
@@ -82,14 +94,14 @@ def scales(model: Any, feature: Any = 0, *, label: Any = None, ax: "Axes | None"
     ax.plot(x, whole[:-2], color="black", linewidth=2, label="whole effect")
     for name, part in parts.items():
         ax.plot(x, (part - weights @ part)[:-2], linewidth=1.2, label=name)
-    ax.set_ylabel(_scale_name(model, k))
+    ax.set_ylabel(scale_name(model, k))
     ax.legend()
     return ax
 
 
 def importances(model: Any, *, n_terms: int = 15, ax: "Axes | None" = None) -> "Axes":
     """Draw the terms with the largest mean absolute contribution."""
-    _find(model, 0)
+    check_term(model, 0)
     check_number("n_terms", n_terms, 1, whole=True)
     sizes = model.term_importances_
     top, ax = np.argsort(-sizes, kind="stable")[:n_terms], axes(ax)
@@ -99,39 +111,32 @@ def importances(model: Any, *, n_terms: int = 15, ax: "Axes | None" = None) -> "
     return ax
 
 
-def _find(model: Any, term: Any) -> int:
+def check_term(model: Any, term: Any) -> int:
     """A term's position in `terms_`."""
     if not isinstance(model, MultiscaleBooster):
         raise TypeError(f"This plot draws a multiscale booster, not a {type(model).__name__}.")
-    check_is_fitted(model, "model_")
-    names, terms = model.term_names_, model.terms_
-    if isinstance(term, tuple | list):
-        if (features := tuple(sorted(_find(model, one) for one in term))) in terms:
-            return terms.index(features)
-    elif term in names:
-        return names.index(term)
-    elif term in range(len(names)):
-        return int(term)
-    raise ValueError(f"The model has no term {term!r}. Use a position, or one of term_names_.")
+    return find_term(model, term)
 
 
-def _outputs(model: Any, label: Any) -> list[int]:
-    n_outputs = len(model.model_.start)
-    if label is None:
-        return list(range(n_outputs))
-    classes = list(model.classes_[-n_outputs:]) if hasattr(model, "classes_") else []
-    if label not in classes:
-        names = ", ".join(map(str, classes)) or "None"
-        raise ValueError(f"label={label!r} is unknown. Use one of these: {names}.")
-    return [classes.index(label)]
-
-
-def _scale_name(model: Any, output: int | None) -> str:
+def scale_name(model: Any, output: int | None) -> str:
+    """What an effect on this output, or on each, is an effect on."""
     if not hasattr(model, "classes_"):
         return "effect on log y" if model.link_ == "log" else "effect on y"
     if len(model.classes_) == 2:
         return literal(f"effect on the log odds of {model.classes_[1]}")
     return literal(f"effect on the score of {'each' if output is None else model.classes_[output]}")
+
+
+def _band(
+    ax: "Axes", x: np.ndarray, y: np.ndarray, margin: np.ndarray, on_curve: np.ndarray, colour: str
+) -> None:
+    """A ribbon along the curve, and a bar through each point that stands alone."""
+    lower, upper, alone = y - margin, y + margin, ~on_curve
+    if on_curve.any():
+        ribbon = x[on_curve], lower[on_curve], upper[on_curve]
+        ax.fill_between(*ribbon, color=colour, alpha=0.25, linewidth=0)
+    if alone.any():
+        ax.vlines(x[alone], lower[alone], upper[alone], color=colour, linewidth=1.2)
 
 
 def _density(

@@ -31,7 +31,7 @@ def lay_out(axis: Axis, ruler: Any, name: str, *, with_missing: bool = True) -> 
 
     has_missing, is_scale = axis.has_missing and with_missing, len(axis.values) > 2
     if axis.labels is not None:
-        nodes = _shown_labels(axis.labels, axis.order)
+        nodes = axis.nodes_in_order(SHOWN_LABELS)
         x = ticks = np.arange(len(nodes), dtype=float)
         names = [axis.labels[node] for node in nodes]
     elif axis.kind == DATES:
@@ -67,13 +67,6 @@ def _edges(x: np.ndarray) -> np.ndarray:
         return np.append(x - 0.5, x + 0.5)
     ends = np.r_[2 * x[0] - x[1], x, 2 * x[-1] - x[-2]]
     return (ends[1:] + ends[:-1]) / 2
-
-
-def _shown_labels(labels: tuple[str, ...], order: tuple[str, ...]) -> np.ndarray:
-    """The nodes of the commonest labels: in their own order if they have one, else by frequency."""
-    places = {label: place for place, label in enumerate(order)}
-    ranks = [places.get(label, len(order)) for label in labels[:SHOWN_LABELS]]
-    return np.argsort(ranks, kind="stable")
 
 
 def _in_units(axis: Axis, name: str) -> tuple[np.ndarray, str]:

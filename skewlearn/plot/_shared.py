@@ -8,7 +8,8 @@ import numpy as np
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BLUE, GREY = "#0072B2", "#999999"
+BLUE, RED, GREY = "#0072B2", "#D55E00", "#999999"
+VISIBLE = 0.5  # The least opacity of a cell whose value sets the scale of colours.
 
 
 def axes(ax: "Axes | None") -> "Axes":
@@ -32,9 +33,14 @@ def label_rows(ax: "Axes", names: Iterable[object]) -> None:
     ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
 
 
-def heat_map(ax: "Axes", x: Any, y: Any, table: np.ndarray, label: str) -> None:
-    """Colour table[i, j] at (x[i], y[j]): red above 0, blue below, and grey for NaN."""
-    reach = np.nanmax(np.abs(table), initial=0) or 1.0
+def heat_map(
+    ax: "Axes", x: Any, y: Any, table: np.ndarray, label: str, opacity: np.ndarray | None = None
+) -> None:
+    """Colour table[i, j] at (x[i], y[j]): red above 0 and blue below, over grey for no value."""
+    shown = table if opacity is None else table[opacity >= VISIBLE]
+    reach = np.nanmax(np.abs(shown), initial=0) or 1.0
     ax.set_facecolor("0.85")
     mesh = ax.pcolormesh(x, y, table.T, cmap="RdBu_r", vmin=-reach, vmax=reach)
     ax.figure.colorbar(mesh, ax=ax, label=label)
+    if opacity is not None:
+        mesh.set(alpha=opacity.T)

@@ -141,9 +141,11 @@ _MODELS = {
     "ScaleSpaceBooster": _estimator(
         ScaleSpaceBooster, "intercept_ features_ centres_ widths_ amplitudes_ windows_ kinds_"
     ),
-    "MultiscaleBoostRegressor": _estimator(MultiscaleBoostRegressor, "model_ cv_errors_ link_"),
+    "MultiscaleBoostRegressor": _estimator(
+        MultiscaleBoostRegressor, "model_ cv_errors_ link_ has_offset_"
+    ),
     "MultiscaleBoostClassifier": _estimator(
-        MultiscaleBoostClassifier, "model_ cv_errors_ classes_"
+        MultiscaleBoostClassifier, "model_ cv_errors_ classes_ has_offset_"
     ),
 }
 _PARTS = {
@@ -151,7 +153,7 @@ _PARTS = {
     "Posterior": _record(Posterior, "X y noise rates signal"),
     "AdditiveModel": _record(
         AdditiveModel,
-        "bases pair_bases terms weights amplitudes start scale",
+        "bases pair_bases terms weights amplitudes start scale stderr dependence directions",
         shrink=AdditiveModel.without_unused_atoms,
     ),
     "Basis": _record(Basis, "axis heights levels positions"),

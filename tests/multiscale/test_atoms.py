@@ -33,13 +33,21 @@ def test_labels_go_by_frequency_and_are_matched_loosely(monkeypatch):
 
 
 def test_the_warp_blends_asinh_with_the_rank_and_closes_long_gaps():
-    x, weights = np.r_[np.linspace(0, 1, 99), 1e9], 1.0 + np.arange(100) % 3
+    x, weights = np.r_[np.linspace(0, 1, 29), 1e9], 1.0 + np.arange(30) % 3
     rank = (np.cumsum(weights) - weights / 2) / weights.sum()
     low, median, high = np.interp([0.25, 0.5, 0.75], rank, x)
     u = np.arcsinh((x - median) / (high - low))
     u[-1] = u[-2] + 0.25
     expected = 0.65 * (u - u[0]) / np.ptp(u) + 0.35 * (rank - rank[0]) / np.ptp(rank)
     assert_allclose(nodes_of(x, weights).places, expected)
+
+
+def test_the_warp_is_smooth_for_a_smooth_density_and_parts_clumps(rng):
+    axis, places = nodes_of(x := rng.random(1000))
+    slopes = np.diff(places) / np.diff(axis.values)
+    assert np.abs(np.diff(slopes)).max() < 0.05
+    axis, places = nodes_of(np.r_[x, 0.3 + x[:300] / 1e4])
+    assert np.diff(np.interp([0.299, 0.301], axis.values, places)) > 0.35 * 0.2
 
 
 def test_nodes_are_spread_evenly_keep_both_ends_and_sit_on_heavy_values(rng):
@@ -57,10 +65,11 @@ def test_a_row_half_way_between_nodes_goes_up():
 @pytest.mark.parametrize(
     ("n_values", "n_levels", "n_pair_levels"), [(3, 2, 2), (16, 5, 5), (64, 7, 6), (256, 7, 6)]
 )
-def test_the_atoms_are_a_line_a_ladder_of_bumps_and_single_nodes(n_values, n_levels, n_pair_levels):
+def test_the_atoms_are_trends_a_ladder_of_bumps_and_single_nodes(n_values, n_levels, n_pair_levels):
     nodes = nodes_of(np.r_[np.arange(n_values), np.nan])
     u = nodes.places
-    expected = [(0, 2 * (u - np.median(u)))]
+    straight = np.linspace(-1, 1, n_values)
+    expected = [(0, straight), (0, 2 * (u - np.median(u))), (0, 2 * straight**2)]
     for level in range(1, n_levels + 1):
         for centre in np.linspace(0, 1, 2**level + 1):
             bump = np.exp(-0.5 * ((u - centre) / (0.8 / 2**level)) ** 2)
@@ -71,8 +80,9 @@ def test_the_atoms_are_a_line_a_ladder_of_bumps_and_single_nodes(n_values, n_lev
     basis = atoms.feature_basis(nodes)
     assert_allclose(basis.levels, [*levels, 0])  # Being missing comes last.
     assert_allclose(basis.heights.toarray(), linalg.block_diag(heights, [[1, 0]]), 0, 1e-12)
+    assert atoms.count_curves(basis) == len(expected) - n_values
     in_pairs = [level for level in range(1, n_pair_levels + 1) for _ in range(2**level + 1)]
-    assert atoms.pair_basis(nodes, 10**6).levels.tolist() == [0, *in_pairs, 0]
+    assert atoms.pair_basis(nodes, 10**6).levels.tolist() == [0, 0, *in_pairs, 0]
 
 
 def test_few_values_and_labels_have_few_atoms():
@@ -123,6 +133,6 @@ def test_a_model_is_the_sum_of_its_atoms_read_between_nodes(n_rounds, rng):
     rows = sparse.csr_array(amplitudes.reshape(6, -1))
     model = AdditiveModel(bases, dict(enumerate(paired)), terms, weights, rows, start, 0.5)
     effects = model.effects_after(n_rounds)
-    found = effects.intercept + sum(model.contributions(list(x), effects))
+    found = effects.intercept + sum(model.read(list(x), effects.tables))
     assert model.n_rounds == 3
     assert_allclose(found, start + 0.5 * design @ amplitudes[:n_rounds].sum(axis=0).T)

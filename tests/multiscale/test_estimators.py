@@ -181,7 +181,7 @@ def test_a_bad_column_is_named(column):
 
 @pytest.mark.parametrize("n_features", [1, 10])
 def test_rows_beyond_the_sample_are_used(n_features, rng, monkeypatch):
-    monkeypatch.setattr("skewlearn.multiscale.sample.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("skewlearn.multiscale.rows.sample.SAMPLE_ROWS", 1000)
     x = rng.uniform(-1, 1, (40_000, n_features))
     curve = np.sin(4 * x).sum(axis=1)
     errors = [

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import huber, log_softmax, softmax, xlogy
 
-from skewlearn.multiscale import losses
+from skewlearn.multiscale.boosting import losses
 
 
 @pytest.fixture

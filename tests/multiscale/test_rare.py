@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skewlearn._shared.threads import blocks
-from skewlearn.multiscale import rare, sample
-from skewlearn.multiscale.chunks import Chunks
+from skewlearn.multiscale.rows import rare, sample
+from skewlearn.multiscale.rows.chunks import Chunks
 
 
 @pytest.mark.parametrize("n_wanted", [0, 1, 5000])

@@ -5,13 +5,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skewlearn._shared.threads import blocks, progress
-from skewlearn.multiscale import atoms, sample
+from skewlearn.multiscale import atoms
 from skewlearn.multiscale.boosting import all_rows
 from skewlearn.multiscale.boosting.history import Added, History
+from skewlearn.multiscale.boosting.losses import Poisson, SquaredError
 from skewlearn.multiscale.boosting.rounds import Booster, should_stop
 from skewlearn.multiscale.boosting.tables import LANES
-from skewlearn.multiscale.chunks import Chunks
-from skewlearn.multiscale.losses import Poisson, SquaredError
+from skewlearn.multiscale.rows import sample
+from skewlearn.multiscale.rows.chunks import Chunks
 
 N_FOLDS = LANES - 1
 
@@ -37,7 +38,7 @@ def start(rows, make_loss, terms):
     nodes = atoms.choose_nodes(np.arange(9.0), np.ones(9))
     bases = {1: [atoms.feature_basis(nodes)], 2: [atoms.pair_basis(nodes, 9)] * 2}
     for term in terms:
-        booster.add_term(term, bases[len(term)])
+        booster.add_term(term, bases[len(term)], [0] * len(term))
     return booster, held, bases
 
 
@@ -80,46 +81,57 @@ def test_dealt_folds_share_out_neighbours_in_y(rng):
 @pytest.mark.parametrize("make_loss", [SquaredError, Poisson])
 def test_the_rounds_equal_the_algorithm_in_plain_numpy(make_loss, rng):
     rows, terms = weighted_rows(600, rng), [(0,), (1,), (2,), (0, 1)]
+    rows = rows._replace(y=rows.y + 6 * ((rows.columns[0] > 4) == (rows.columns[1] > 4)))
     booster, held, bases = start(rows, make_loss, terms)
-    booster.run(12)
+    booster.run(18)
 
     loss, z, unit = booster.loss, booster.z.astype(float), rows.weights.mean()
     train, F = (rows.weights[:, None] - held) / unit, np.zeros((1, 600, LANES))
     ridge = 10 * np.mean(loss.weighted_slopes(F, z, train)[1])
 
-    def visit(term, g, h, threshold):
+    def visit(term, g, h, threshold, noise=0):
         sides = [
             (b.heights.toarray().T[rows.columns[j]], b.levels)
             for j, b in zip(term, bases[len(term)], strict=True)
         ]
-        heights, priors = sides[0][0], 2 ** (-1.2 * sides[0][1])
+        heights, levels = sides[0][0], sides[0][1] + 3.5 * (np.arange(len(sides[0][1])) == 2)
+        priors = 2 ** (-1.2 * levels)
         if len(term) == 2:
             heights = np.einsum("ia,ib->iab", heights, sides[1][0]).reshape(600, -1)
-            priors = 2 ** (-0.7 * np.add.outer(sides[0][1], sides[1][1]).ravel() - 1)
-        change, top, penalty = np.zeros((600, LANES)), 0, ridge / len(term)
+            levels = np.add.outer(sides[0][1], sides[1][1]).ravel()
+            priors = 2 ** (-0.7 * levels)
+        by_luck = noise * np.sqrt(2 * np.log(20 * np.sum(levels <= levels[:, None], axis=1)))
+        change, top = np.zeros((600, LANES)), 0
         for lane, (slope, curvature) in enumerate(zip(g.T, h.T, strict=True)):
             centred = heights - curvature @ heights / curvature.sum()
-            c, squares = slope @ centred, curvature @ centred**2 + penalty
-            top = max(top, np.max(np.abs(c) * np.sqrt(priors / squares)))
+            c, squares = slope @ centred, curvature @ centred**2 + ridge
+            sizes = np.abs(c) / np.sqrt(squares)
+            top = max(top, np.max(sizes * np.sqrt(priors)))
             c = np.sign(c) * np.maximum(np.abs(c) - threshold * np.sqrt(squares / priors), 0)
+            if len(term) == 2:
+                reach[lane] = max([reach[lane], *1.5 * levels[(c != 0) & (sizes > by_luck)]])
+                c *= levels <= reach[lane]
             step = c / squares
-            step *= -(step @ c) / (
-                curvature @ (centred @ step) ** 2 + penalty * step @ step + 1e-30
-            )
-            change[:, lane] = centred @ step - slope.sum() / curvature.sum()
-        return top, change * (top > threshold)
+            step *= -(step @ c) / (curvature @ (centred @ step) ** 2 + ridge * step @ step + 1e-30)
+            change[:, lane] = centred @ step
+        return top, (change - g.sum(axis=0) / h.sum(axis=0)) * change.any()
 
+    reach = [-1] * LANES
     (g,), (h,) = loss.weighted_slopes(F, z, train)
-    tops, visited = {term: visit(term, g, h, 1e30)[0] for term in terms}, dict.fromkeys(terms, 0)
+    tops = {term: visit(term, g, h, 1e30)[0] for term in terms}
+    visited, is_blocked = dict.fromkeys(terms, 0), dict.fromkeys(terms, False)
     threshold, errors = max(tops.values()), [np.sum(loss.error(F, z) * held) / unit / 600]
-    for number in range(1, 13):
+    for number in range(1, 19):
         threshold *= 0.84
         (g,), (h,) = loss.weighted_slopes(F, z, train)
+        noise = np.sqrt(g[:, 0] @ g[:, 0] / h[:, 0].sum())
         for term in terms:
-            if tops[term] >= threshold or number - visited[term] >= 4:
-                (tops[term], change), visited[term] = visit(term, g, h, threshold), number
+            if (tops[term] >= threshold and not is_blocked[term]) or number - visited[term] >= 4:
+                (tops[term], change), visited[term] = visit(term, g, h, threshold, noise), number
+                is_blocked[term] = tops[term] > threshold and not change.any()
                 F, g = F + change, g + h * change
         errors.append(np.sum(loss.error(F, z) * held) / unit / 600)
+    assert max(reach) >= 0  # So the pair has had its turn.
     assert_allclose(booster.history.errors, errors, rtol=1e-4)
     assert_allclose(booster.F, F, atol=1e-3)
 
@@ -128,7 +140,8 @@ def test_the_rounds_equal_the_algorithm_in_plain_numpy(make_loss, rng):
 def test_the_noise_is_the_sd_of_the_residual_and_falls_as_more_rows_stand_behind_it(share, rng):
     rows = sample.make_rows([np.zeros(500, np.uint16)], rng.normal(size=500), None)
     booster, _, _ = start(rows, SquaredError, [])
-    _, noise = booster._round(*booster.slopes(), np.inf, share)
+    booster.share = share
+    _, noise = booster._round(*booster.slopes(), np.inf)
     assert noise == pytest.approx(np.sqrt(share) * booster.z.std(), rel=1e-4)
 
 
@@ -137,7 +150,7 @@ def test_a_run_ends_at_its_lowest_error_with_tables_that_match(rng):
     booster.run(400)
     assert 5 < len(booster.history) == np.argmin(booster.history.errors) < 100
     assert_allclose(sum(term.table[:, term.cells] for term in booster.terms), booster.F, atol=1e-5)
-    assert booster._held_out_error() == booster.history.errors[-1]
+    assert booster.held_out_error() == booster.history.errors[-1]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +166,7 @@ def test_a_run_ends_at_its_lowest_error_with_tables_that_match(rng):
     ],
 )
 def test_boosting_stops_when_it_has_stalled_down_in_the_noise(waited, error, threshold, stops):
-    assert should_stop(waited, 5 * error, 5, threshold, noise=2) == stops
+    assert should_stop(waited, 8, 5 * error, 5, threshold, noise=2) == stops
 
 
 @pytest.mark.parametrize("is_second_scan", [False, True])
@@ -167,11 +180,11 @@ def test_the_correction_turns_the_samples_tables_into_those_of_all_rows(
     booster, _, _ = start(own, make_loss, [(0,), (1, 2)])
     whole = all_rows.AllRows(in_chunks(rows, 700), sample.HashedFolds.of(own, N_FOLDS, 0))
     if is_second_scan:
-        whole.correct(booster.terms, own, booster.loss, booster.unit)
+        whole.correct(booster.terms, booster.constants, own, booster.loss, booster.unit)
         for term in booster.terms:
             term.set_outside(None)
     booster.run(6)
-    share = whole.correct(booster.terms, own, booster.loss, booster.unit)
+    share = whole.correct(booster.terms, booster.constants, own, booster.loss, booster.unit)
     assert share == pytest.approx(own.weights.sum() / rows.weights.sum())
 
     cells = [rows.columns[0], rows.columns[1] * 11 + rows.columns[2]]
@@ -186,7 +199,8 @@ def test_the_correction_turns_the_samples_tables_into_those_of_all_rows(
 def history_of(rounds, errors):
     history = History(errors[0])
     for added, error in zip(rounds, errors[1:], strict=True):
-        history.append([(t, Added.of(np.float32([part]))) for t, part in added.items()], error)
+        visits = [(t, Added(np.arange(len(a)), np.float32(a), len(a))) for t, a in added.items()]
+        history.append(visits, error)
     return history
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import types
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -24,30 +25,33 @@ def loops(request):
 
 @pytest.mark.parametrize("n_outside", [0, 50])
 def test_a_visit_is_a_soft_threshold_and_a_line_search(loops, n_outside, rng):
-    A, B, threshold, ridge, lanes = rng.random((4, 5)), rng.random((2, 3)), 0.2, 3.0, loops.LANES
-    to_atoms, squared, to_cells = (
-        tuple(loops.as_matrix(sparse.csr_array(M)) for M in sides)
-        for sides in [(A.T, B.T), (A.T**2, B.T**2), (A, B)]
+    A, B, threshold, ridge, lanes = rng.random((4, 9)), rng.random((2, 6)), 0.2, 3.0, loops.LANES
+    A[0, :2] = A[1, 4] = A[2] = B[1, -1] = 0  # Runs that start late, have a gap, or are empty.
+    runs, squared = (
+        tuple(loops.as_runs(sparse.csr_array(M)) for M in sides) for sides in [(A, B), (A**2, B**2)]
     )
-    cells, priors = rng.integers(15, size=200).astype(np.uint16), rng.random(8, np.float32)
+    cells, priors = rng.integers(54, size=200).astype(np.uint16), rng.random(8, np.float32)
     g, h = rng.standard_normal((200, lanes), np.float32), rng.random((200, lanes), np.float32)
     g[:, 1:-1] *= 0  # A lane that moves alone must not be passed over.
     g[cells % 2 == 0, 0] *= 0
 
     def tabulated(per_row, rows):
-        loops.tabulate(cells[rows], per_row[rows], table := np.zeros((15, lanes), np.float32))
+        loops.tabulate(cells[rows], per_row[rows], table := np.zeros((54, lanes), np.float32))
         return table
 
     inside, outside = slice(n_outside, None), slice(n_outside)
-    H, table, added = tabulated(h, slice(None)), tabulated(h, slice(0)), np.zeros(9, np.float32)
-    G_outside, H_outside = (tabulated(x, outside)[: 15 if n_outside else 0] for x in (g, h))
+    H, table, added = tabulated(h, slice(None)), tabulated(h, slice(0)), np.zeros(9)
+    G_outside, H_outside = (tabulated(x, outside)[: 54 if n_outside else 0] for x in (g, h))
     F, moved = np.zeros((200, lanes), np.float32), g.copy()
     rows = cells[inside], F[inside], moved[inside], h[inside]
-    measures = loops.measure_atoms(H, to_atoms, squared, priors, ridge)
-    given = table, G_outside, H_outside, H, *measures, to_atoms, to_cells
-    top = loops.visit(*rows, *given, np.float64(1e30), ridge, added)
-    assert not F.any() and not added.any()
-    assert loops.visit(*rows, *given, threshold, ridge, added) == top
+    measures = loops.measure_atoms(H, runs, squared, priors, ridge)
+    any_level = np.zeros(8, np.float32), np.zeros(8, np.float32), np.full(lanes, np.inf), 1.0
+    given = table, G_outside, H_outside, H, *measures, runs, *any_level
+    top, fall, atoms, _ = loops.visit(*rows, *given, 1e30, ridge)
+    assert not F.any() and not fall and not len(atoms)
+    same_top, fall, atoms, amplitudes = loops.visit(*rows, *given, threshold, ridge)
+    assert same_top == top and fall > 0
+    added[atoms] = amplitudes
     loops.look_up(cells[outside], table, F[outside])
 
     heights, scores = np.kron(A, B).T[cells], []
@@ -60,7 +64,7 @@ def test_a_visit_is_a_soft_threshold_and_a_line_search(loops, n_outside, rng):
         step *= -(step @ c) / (curvature @ (centred @ step) ** 2 + ridge * step @ step + 1e-30)
         assert_allclose(F[:, lane], centred @ step - slope.sum() / curvature.sum(), atol=1e-4)
     assert top == pytest.approx(max(scores), rel=1e-4) and added[:-1].any()
-    assert_allclose(heights @ added[:-1] + added[-1], F[:, 0], atol=1e-5)
+    assert_allclose(heights @ added[:-1] + added[-1], F.mean(axis=1), atol=1e-5)
     assert_allclose(table[cells], F)
     assert_allclose(moved[inside], (g + h * F)[inside], atol=1e-5)
     assert_allclose(G_outside, tabulated(g + h * F, outside)[: len(G_outside)], atol=1e-5)
@@ -81,14 +85,15 @@ def test_pairs_are_ranked_by_their_best_grid(rng, monkeypatch):
     def total(pair):
         return sum(max(gain(pair, g[k], h[k], size) for size in (2, 4, 8, 16)) for k in (0, 1))
 
-    ranked = pairs.rank_pairs(list(nodes), g, h, np.ones(640), np.ones(7))
+    gains = pairs.rank_pairs(list(combinations(range(7), 2)), list(nodes), g, h, np.ones(640))
+    assert_allclose(list(gains.values()), list(map(total, ranked := list(gains))))
     assert len(ranked) == 21 and ranked == sorted(ranked, key=total, reverse=True)
     assert set(ranked[:2]) == {(1, 4), (0, 6)}
 
 
 def test_of_too_many_features_the_important_and_varied_are_paired(rng, monkeypatch):
     monkeypatch.setattr(pairs, "MAX_VISITS", 100)
-    nodes, (g, h) = [np.zeros(100, int), *rng.integers(9, size=(5, 100))], rng.random((2, 1, 100))
-    ranked = pairs.rank_pairs(nodes, g, h, np.ones(100), np.array([9, 1, 5, 0, 4, 3]))
-    assert set(ranked) == {(2, 4), (2, 5), (4, 5)}
-    assert pairs.rank_pairs(nodes[:2], g, h, np.ones(100), np.ones(2)) == []
+    nodes = [np.zeros(100, int), *rng.integers(9, size=(5, 100))]
+    found = pairs.candidate_pairs(nodes, np.array([9, 1, 5, 0, 4, 3]), 100)
+    assert found == [(2, 4), (2, 5), (4, 5)]
+    assert pairs.candidate_pairs(nodes[:2], np.ones(2), 100) == []

@@ -75,6 +75,9 @@ EXAMPLES = {
     "three_classes": lambda: sl.MultiscaleBoostClassifier(n_pairs=2, random_state=5).fit(
         X, np.array(["low", "mid", "high"])[np.digitize(y, [0, 1])]
     ),
+    "with_bands": lambda: sl.MultiscaleBoostRegressor(
+        n_pairs=2, loss="poisson", monotonic_cst={"income": 1}
+    ).fit(X, np.exp(y / 2).round(), groups=np.arange(len(y)) // 9, offset=X["dose"] / 8),
     "scale_space": lambda: sl.ScaleSpaceBooster(n_rounds=12, schedule="exhaustive").fit(
         X[NUMBERS], y
     ),
@@ -134,6 +137,9 @@ def booster_answers(model):
         found[f"plot.effect {name}"] = drawn(sl.plot.effect, model, name)
     for name in ["intercept_", "term_names_", "term_importances_", "feature_importances_"]:
         found[name] = getattr(model, name)
+    if getattr(model.model_, "stderr", None):
+        found["stderr"] = model.contributions(NEW_X, return_std=True)[1]
+        found["effect_table"] = model.effect_table("town")[["effect", "lower", "upper", "share"]]
     if is_classifier:
         found["decision_function"] = model.decision_function(NEW_X)
     return found | {"n_rounds_": model.n_rounds_}

@@ -3,10 +3,12 @@
 import ast
 import inspect
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -24,7 +26,9 @@ each_version = pytest.mark.parametrize("version", VERSIONS)
 
 def assert_answers_as_recorded(model, path):
     """A later release may answer more, but no less."""
-    found = answers(model)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This model was fitted with an offset")
+        found = answers(model)
     with np.load(path.with_suffix(".answers.npz")) as recorded:
         for name, expected in recorded.items():
             if expected.dtype.kind == "f":
@@ -91,7 +95,12 @@ def test_changing_the_pairs_levels_changes_new_fits_only(version, pair_levels, m
 @each_version
 @pytest.mark.parametrize("name", ["squared_error", "three_classes", "bayesian", "scale_space"])
 def test_a_saved_model_needs_nothing_of_the_solvers(version, name, monkeypatch):
-    solvers = ["multiscale.atoms", "multiscale.boosting", "multiscale.losses", "multiscale.sample"]
+    solvers = [
+        "multiscale.atoms",
+        "multiscale.boosting",
+        "multiscale.smoothing",
+        "multiscale.rows",
+    ]
     solvers += ["bayesian.tuning", "bayesian.measurements", "papers.bump_search"]
     for module_name, module in list(sys.modules.items()):
         if module_name.removeprefix("skewlearn.").startswith(tuple(solvers)):
@@ -129,6 +138,16 @@ def test_a_loaded_model_can_be_fitted_again(version):
         model = sl.load(SAVED / f"v{version}" / f"{name}.model")
         expected = clone(model).fit(*rows).predict(rows[0])
         assert_array_equal(model.fit(*rows).predict(rows[0]), expected)
+
+
+@each_version
+def test_an_old_booster_has_no_bands_until_it_is_fitted_again(version):
+    model = sl.load(SAVED / f"v{version}" / "additive.model")
+    for ask in (lambda: model.effect_table("x"), lambda: model.contributions(X, return_std=True)):
+        with pytest.raises(ValueError, match="Fit it again"):
+            ask()
+    assert sl.plot.explain(model, X[:1], ax=Figure().subplots()).patches
+    assert len(model.fit(X, y).effect_table("x"))
 
 
 def test_atoms_that_were_never_added_take_no_room(tmp_path):

@@ -11,11 +11,11 @@ import numpy as np
 
 from skewlearn._shared.threads import blocks
 from skewlearn.multiscale.boosting import tables
+from skewlearn.multiscale.boosting.losses import SquaredError
 from skewlearn.multiscale.boosting.tables import LANES
 from skewlearn.multiscale.boosting.terms import BoostedTerm, Grid
-from skewlearn.multiscale.chunks import CHUNK_ROWS, Chunks, Rows
-from skewlearn.multiscale.losses import SquaredError
-from skewlearn.multiscale.sample import HashedFolds
+from skewlearn.multiscale.rows.chunks import CHUNK_ROWS, Chunks, Rows
+from skewlearn.multiscale.rows.sample import HashedFolds
 
 GRADIENT, CURVATURE = range(2)
 
@@ -30,12 +30,17 @@ class AllRows:
         self._fixed_curvature: np.ndarray | None = None  # A quadratic loss needs it scanned once.
 
     def correct(
-        self, terms: list[BoostedTerm], sample: Rows, loss: SquaredError, unit: float
+        self,
+        terms: list[BoostedTerm],
+        constants: np.ndarray,
+        sample: Rows,
+        loss: SquaredError,
+        unit: float,
     ) -> float:
         """Give each term its difference, and return the sample's share of all the weight."""
         grids, fitted = [term.grid for term in terms], [term.table for term in terms]
         n_kinds = 2 if self._fixed_curvature is None else 1  # Both, or the gradient alone.
-        scan = partial(_scan, grids, fitted, n_kinds, loss, unit, self.folds)
+        scan = partial(_scan, grids, fitted, constants, n_kinds, loss, unit, self.folds)
         whole, weight = self.chunks.reduce(scan, lambda a, b: (a[0] + b[0], a[1] + b[1]))
         own, own_weight = scan(_with_folds(self.folds, sample))
         share = own_weight / weight
@@ -52,6 +57,14 @@ class AllRows:
         return share
 
 
+def first_scores(rows: Rows, constants: np.ndarray) -> np.ndarray:
+    """The scores before any term: each output's constant in each lane, plus the rows' offsets."""
+    F = np.zeros((len(constants), len(rows.y), LANES), np.float32)
+    if rows.offsets is not None or constants.any():
+        F[:] = constants[:, None] + (0 if rows.offsets is None else rows.offsets[:, None])
+    return F
+
+
 def _with_folds(folds: HashedFolds, rows: Rows) -> DealtRows:
     return rows, folds.numbers(rows)
 
@@ -65,6 +78,7 @@ def _end_to_end(fitted: list[np.ndarray]) -> list[slice]:
 def _scan(
     grids: list[Grid],
     fitted: list[np.ndarray],
+    constants: np.ndarray,
     n_kinds: int,
     loss: SquaredError,
     unit: float,
@@ -78,7 +92,7 @@ def _scan(
     for block in blocks(len(rows.y), CHUNK_ROWS):
         part = rows.take(block)
         cells = [grid.cells(part.columns) for grid in grids]
-        F = np.zeros((n_outputs, len(part.y), LANES), np.float32)
+        F = first_scores(part, constants)
         for k, t in np.ndindex(n_outputs, len(grids)):
             tables.look_up(cells[t], fitted[t][k], F[k])
 

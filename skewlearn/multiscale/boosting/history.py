@@ -1,5 +1,6 @@
 """What each round added and how well it did: the record that becomes the model."""
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -21,21 +22,15 @@ class Added(NamedTuple):
     values: np.ndarray
     width: int
 
-    @classmethod
-    def of(cls, rows: np.ndarray) -> "Added":
-        entries = rows.ravel()
-        (places,) = entries.astype(bool).nonzero()
-        return cls(places, entries[places], rows.shape[1])
-
     def has_atoms(self) -> bool:
-        return bool(((self.places + 1) % self.width).any())
+        return bool(self.values[(self.places + 1) % self.width > 0].any())
 
 
 Visits = list[tuple[int, Added]]  # One round's, each with the place of its term.
 
 
 class History:
-    """The rounds of the model on all rows, with the inner folds' error before and after each."""
+    """The rounds, each averaged over the lanes, and the folds' error before and after each."""
 
     def __init__(self, first_error: float) -> None:
         self.rounds: list[Visits] = []
@@ -66,7 +61,7 @@ class History:
             if t in new_places:
                 return new_places[t], part
             # Another lane may have moved such a term, and taken this lane's constant along.
-            outputs = part.places // part.width
+            outputs = part.places // part.width  # Its other values are 0.
             return 0, Added(outputs * width + n_first_atoms, part.values, width)
 
         self.rounds = [[moved(*visit) for visit in added] for added in self.rounds]
@@ -75,7 +70,11 @@ class History:
         """The rounds, each scaled by its share, in the layout of `AdditiveModel.amplitudes`."""
         widths = np.add(n_atoms, 1)
         shape = len(self) * n_outputs, widths.sum()
-        visits = [(number, *visit) for number, added in enumerate(self.rounds) for visit in added]
+        visits = [
+            (number, *visit)
+            for number, added in enumerate(self.rounds)
+            for visit in sorted(added, key=itemgetter(0))
+        ]
         if not visits:
             return sparse.csr_array(shape)
         numbers, terms, parts = zip(*visits, strict=True)

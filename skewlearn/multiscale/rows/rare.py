@@ -12,7 +12,7 @@ import numpy as np
 
 from skewlearn._shared.hashes import row_keys
 from skewlearn.multiscale.atoms import MAX_LABELS, MAX_NODES
-from skewlearn.multiscale.chunks import Chunks, Rows
+from skewlearn.multiscale.rows.chunks import Chunks, Rows
 
 N_KEYS = 2.0**64
 # Weights add up in buckets by hash, and a frequent row shows as a heavy bucket.

@@ -24,9 +24,12 @@ class Rows(NamedTuple):
     weights: np.ndarray
     keys: np.ndarray
     copies: np.ndarray  # The number of equal rows that each one is worth.
+    groups: np.ndarray | None = None  # Numbered from 0, in a random order.
+    offsets: np.ndarray | None = None
 
     def take(self, rows: np.ndarray | slice) -> "Rows":
-        return Rows([column[rows] for column in self.columns], *(a[rows] for a in self[1:]))
+        others: list[Any] = [None if array is None else array[rows] for array in self[1:]]
+        return Rows([column[rows] for column in self.columns], *others)
 
 
 class Chunks:

@@ -29,6 +29,7 @@ class SquaredError:
 
     is_quadratic = True  # Then the curvature never changes, and is tabulated only once.
     is_loosened = False  # Whether a high threshold has made it other than it will be in the end.
+    min_dispersion = 0.0  # The least that the gradient's variance can be, over the curvature.
 
     def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
         centre, self.scale = centre_and_scale(y, weights)
@@ -51,6 +52,10 @@ class SquaredError:
     def slopes(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The gradient and the curvature."""
         return F - z, 1.0
+
+    def curvature(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """The true curvature. That of `slopes` may be larger, to keep the steps safe."""
+        return np.ones(F.shape)
 
     def weighted_slopes(
         self, F: np.ndarray, z: np.ndarray, weights: np.ndarray
@@ -89,6 +94,9 @@ class Huber(SquaredError):
         curvature = self.bend / np.maximum(np.abs(F - z), self.bend)
         return (F - z) * curvature, curvature
 
+    def curvature(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return (np.abs(F - z) <= self.bend).astype(float)
+
     def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
         # Absolute, since the bend moves, and errors of different rounds must compare.
         return FAR * np.log1p(np.abs(F - z) / FAR)
@@ -116,6 +124,9 @@ class Poisson(SquaredError):
         rate = np.exp(np.minimum(F, MAX_LOG_RATE))
         return rate - z, np.maximum(rate, (z - rate) / MAX_STEP)
 
+    def curvature(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        return np.exp(np.minimum(F, MAX_LOG_RATE))
+
     def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
         # Half the deviance, which is 0 where the rate equals y.
         return np.exp(np.minimum(F, MAX_LOG_RATE)) - z * (F + 1 - np.log(np.maximum(z, TINY)))
@@ -125,6 +136,7 @@ class LogLoss(SquaredError):
     """Minus the log of the true class's chance. Two classes share one score, the log odds."""
 
     is_quadratic, scale = False, 1.0
+    min_dispersion = 1.0  # A fit that parts the classes leaves small gradients, but no less doubt.
 
     def __init__(self, y: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
         shares = np.bincount(y.astype(int), weights, n_classes) / weights.sum()
@@ -147,6 +159,10 @@ class LogLoss(SquaredError):
         chance = np.exp(np.subtract(*self._logs(F)))
         curvature = chance * (1 - chance) * (1.0 if len(F) == 1 else SHARED_STEP)
         return chance - z, np.maximum(curvature, np.abs(chance - z) / MAX_STEP)
+
+    def curvature(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
+        chance = np.exp(np.subtract(*self._logs(F)))
+        return chance * (1 - chance)
 
     def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
         F, total = self._logs(F)

@@ -7,7 +7,7 @@ is written out or given as a weight.
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from skewlearn._evidence.copies import chance_of_match, count_evidence, merge_co
 from skewlearn._evidence.folds import are_heavy, deal, reshuffled
 from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.weights import are_counts
-from skewlearn.multiscale.chunks import Chunks, Rows
-from skewlearn.multiscale.rare import N_KEYS, are_among, bucket_weights, chances_of_extra_rows
+from skewlearn.multiscale.rows.chunks import Chunks, Rows
+from skewlearn.multiscale.rows.rare import N_KEYS, are_among, bucket_weights, chances_of_extra_rows
 
 # Enough to place the nodes and to choose pairs. Rounds on it take milliseconds, and scans of all
 # the rows then correct them.
@@ -33,11 +33,18 @@ class Sample(NamedTuple):
     is_whole: bool
 
 
-def make_rows(columns: list[np.ndarray], y: np.ndarray, weights: np.ndarray | None) -> Rows:
+def make_rows(
+    columns: list[np.ndarray],
+    y: np.ndarray,
+    weights: np.ndarray | None,
+    groups: np.ndarray | None = None,
+    offsets: np.ndarray | None = None,
+) -> Rows:
     """Hash the rows, and drop those of weight 0."""
     ones = np.broadcast_to(1.0, len(y))
     weights = np.ones(len(y)) if weights is None else weights
-    rows = Rows(columns, y, weights, row_keys([*columns, y]), copies=ones)
+    keys = row_keys([*columns, y, *(more for more in (offsets, groups) if more is not None)])
+    rows = Rows(columns, y, weights, keys, ones, groups, offsets)
     return rows if weights.all() else rows.take(np.flatnonzero(weights))
 
 
@@ -94,7 +101,8 @@ def _merge(parts: list[Rows]) -> Rows:
     """The distinct rows, in the order of their hashes, each with the weight of all its copies."""
     columns, *others = zip(*parts, strict=True)
     joined = [np.concatenate(pieces) for pieces in zip(*columns, strict=True)]
-    rows = Rows(joined, *map(np.concatenate, others))
+    per_row: list[Any] = [None if one[0] is None else np.concatenate(one) for one in others]
+    rows = Rows(joined, *per_row)
     _, first, inverse = np.unique(rows.keys, return_index=True, return_inverse=True)
     weights, copies = merge_copies(inverse, rows.weights, rows.copies)
     return rows.take(first)._replace(weights=weights, copies=copies)
@@ -103,8 +111,9 @@ def _merge(parts: list[Rows]) -> Rows:
 def _evidence(rows: Rows, copies: np.ndarray, y_is_class: bool) -> np.ndarray:
     if copies.max() == 1:
         return copies
-    x_chance = math.prod(map(_chance_of_match, rows.columns))
-    return count_evidence(copies, row_keys(rows.columns), rows.y, x_chance, y_is_class=y_is_class)
+    given = rows.columns if rows.offsets is None else [*rows.columns, rows.offsets]
+    x_chance = math.prod(map(_chance_of_match, given))
+    return count_evidence(copies, row_keys(given), rows.y, x_chance, y_is_class=y_is_class)
 
 
 def _chance_of_match(column: np.ndarray) -> float:
@@ -120,7 +129,7 @@ def dealt_folds(rows: Rows, evidence: np.ndarray, n_folds: int, seed: int) -> np
 
 
 class HashedFolds(NamedTuple):
-    """Folds for rows that are not all at hand: each row's follows from its key alone."""
+    """Folds for rows that are not all at hand: each row's follows from its key, or its group."""
 
     n_folds: int
     seed: int
@@ -136,7 +145,8 @@ class HashedFolds(NamedTuple):
 
     def numbers(self, rows: Rows) -> np.ndarray:
         """Each row's fold."""
-        folds = (reshuffled(rows.keys, self.seed) % np.uint64(self.n_folds)).astype(np.uint8)
+        randoms = reshuffled(rows.keys, self.seed) if rows.groups is None else rows.groups
+        folds = (randoms % self.n_folds).astype(np.uint8)
         folds[np.isin(rows.keys, self.heavy_keys)] = self.n_folds  # One more, which none holds out.
         return folds
 

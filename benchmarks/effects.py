@@ -1,0 +1,240 @@
+"""The booster's effects and bands against a known truth, beside R's mgcv."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.harness import Comparison, Figure, Unavailable, geometric_mean, timed
+from skewlearn import MultiscaleBoostRegressor
+
+N_SEEDS, FEW_ROWS, MANY_ROWS, CORRELATION = 20, 500, 5000, 0.6
+STANDARD_ERRORS = stats.norm.ppf(0.975)
+
+# Each effect's feature has this distribution, and then this function gives the effect.
+Shapes = dict[str, tuple[Any, Callable[[np.ndarray], np.ndarray]]]
+UNIFORM: Shapes = {
+    name: (stats.uniform(), effect)
+    for name, effect in {
+        "line": lambda u: 2 * u,
+        "wave": lambda u: np.sin(2 * np.pi * u),
+        "humps": lambda u: (2e5 * u**11 * (1 - u) ** 6 + 1e4 * u**3 * (1 - u) ** 10) / 3,
+        "step": lambda u: 1.5 * (u > 0.4),
+        "chirp": lambda u: 3 * np.sqrt(u * (1 - u)) * np.sin(2.2 * np.pi / (u + 0.1)),
+        "idle": lambda u: 0 * u,
+    }.items()
+}
+SKEWED: Shapes = {
+    "line": (stats.lognorm(0.75), lambda x: x / 2),
+    "log": (stats.lognorm(1), lambda x: 0.6 * np.log(x)),
+    "plateau": (stats.expon(), lambda x: 2 * x / (x + 0.4)),
+    "hinge": (stats.gamma(2), lambda x: 0.6 * np.maximum(x - 2.5, 0)),
+    "peak": (stats.beta(2, 6), lambda x: 2 * np.exp(-0.5 * ((x - 0.3) / 0.03) ** 2)),
+    "idle": (stats.lognorm(1), lambda x: 0 * x),
+}
+
+# Fits each table, and writes its effects, their standard errors and the seconds beside it.
+MGCV = """
+suppressMessages(library(mgcv))
+terms <- paste(sprintf("s(V%d, k = 40, bs = 'cr')", 1:6), collapse = " + ")
+fit <- function(table) bam(as.formula(paste("V7 ~", terms)), data = table, discrete = TRUE)
+files <- commandArgs(trailingOnly = TRUE)
+invisible(fit(read.table(files[1])))
+for (file in files) {
+  table <- read.table(file)
+  seconds <- system.time(model <- fit(table))[["elapsed"]]
+  found <- predict(model, type = "terms", se.fit = TRUE)
+  write.table(cbind(found$fit, found$se.fit, seconds), paste0(file, ".out"),
+              row.names = FALSE, col.names = FALSE)
+}
+"""
+
+
+class Problem(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    effects: np.ndarray  # The true ones, centred.
+
+
+class Answer(NamedTuple):
+    effects: np.ndarray
+    stderr: np.ndarray
+    seconds: float
+
+
+def simulate(shapes: Shapes, n_rows: int, correlation: float, seed: int) -> Problem:
+    """Features joined by a normal copula, and the sum of their effects plus noise of sd 1."""
+    rng = np.random.default_rng(seed)
+    shared, own = rng.normal(size=(n_rows, 1)), rng.normal(size=(n_rows, len(shapes)))
+    ranks = stats.norm.cdf(np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own)
+    columns = [law.ppf(u) for (law, _), u in zip(shapes.values(), ranks.T, strict=True)]
+    effects = np.transpose([f(x) for (_, f), x in zip(shapes.values(), columns, strict=True)])
+    y = effects.sum(axis=1) + rng.normal(size=n_rows)
+    return Problem(np.transpose(columns), y, effects - effects.mean(axis=0))
+
+
+def ours(problems: list[Problem]) -> list[Answer]:
+    model, answers = MultiscaleBoostRegressor(n_pairs=0).fit(*problems[0][:2]), []
+    for X, y, _ in problems:
+        seconds, _ = timed(model.fit, X, y)
+        effects, stderr = model.contributions(X, return_std=True)
+        answers.append(Answer(effects, stderr, seconds))
+    return answers
+
+
+def mgcv(problems: list[Problem]) -> list[Answer]:
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "fit.R")
+        script.write_text(MGCV, encoding="utf-8")
+        files = [Path(folder, f"table{number}") for number in range(len(problems))]
+        for file, (X, y, _) in zip(files, problems, strict=True):
+            np.savetxt(file, np.c_[X, y])
+        subprocess.run(["Rscript", script, *files], check=True)
+        tables = [np.loadtxt(f"{file}.out") for file in files]
+    return [Answer(table[:, :6], table[:, 6:12], table[0, 12]) for table in tables]
+
+
+def mgcv_version() -> str:
+    if shutil.which("Rscript"):
+        ask = ["Rscript", "-e", "cat(as.character(packageVersion('mgcv')))"]
+        if version := subprocess.run(ask, capture_output=True, encoding="utf-8").stdout:
+            return version
+    raise Unavailable("it needs R and mgcv, which Debian packages as r-cran-mgcv")
+
+
+def judge(problems: list[Problem], answers: list[Answer]) -> np.ndarray:
+    """Each effect's RMSE, the share of rows that its band covers, its mean sd, and the seconds."""
+    found = []
+    for problem, (effects, stderr, seconds) in zip(problems, answers, strict=True):
+        misses = effects - effects.mean(axis=0) - problem.effects
+        rmse, covered = np.sqrt(np.mean(misses**2, axis=0)), abs(misses) <= STANDARD_ERRORS * stderr
+        found.append([rmse, covered.mean(axis=0), stderr.mean(axis=0), [seconds] * len(rmse)])
+    return np.mean(found, axis=0)
+
+
+def against_mgcv(title: str, described: str, shapes: Shapes, quick: bool) -> Comparison:
+    method = (
+        f"{described} y is their sum plus normal noise of sd 1. The features are independent, or "
+        f"joined by a normal copula of correlation {CORRELATION}. `n_pairs=0` against mgcv "
+        f'{mgcv_version()}: `bam(discrete=TRUE)` with `s(x, k=40, bs="cr")` for each feature. Each '
+        f"figure is a mean over {N_SEEDS} seeds. RMSE is of the centred effect against the truth, "
+        "and cover is the share of the rows at which the 95% band holds the truth."
+    )
+    rows: list[dict[str, Any]] = []
+    times = []
+    for n_rows, correlation in product(
+        [FEW_ROWS, MANY_ROWS], [0, CORRELATION][: 1 if quick else 2]
+    ):
+        seeds = range(1 if quick else N_SEEDS)
+        problems = [simulate(shapes, n_rows, correlation, seed) for seed in seeds]
+        own, peer = (judge(problems, fit(problems)) for fit in (ours, mgcv))
+        times += [own[3, 0] / peer[3, 0]] * (n_rows == MANY_ROWS)
+        for name, (rmse, cover, sd, _), theirs in zip(shapes, own.T, peer.T, strict=True):
+            rows.append(
+                {"rows": n_rows, "correlation": correlation, "effect": name, "our RMSE": rmse}
+                | {"RMSE ratio": rmse / theirs[0], "our cover": cover, "peer's cover": theirs[1]}
+                | {"width ratio": sd / theirs[2]}
+            )
+    figures = [
+        *_figures(rows),
+        Figure("Fit time at 5,000 rows, ours / peer", max(times), at_most=0.5),
+    ]
+    return Comparison(title, method, rows, figures)
+
+
+def _figures(rows: list[dict[str, Any]]) -> list[Figure]:
+    def column(key: str, n_rows: int, keep: Callable[[str], bool]) -> list[float]:
+        return [row[key] for row in rows if row["rows"] == n_rows and keep(row["effect"])]
+
+    def is_curved(name: str) -> bool:
+        return name not in ("line", "idle")
+
+    errors = {n: column("RMSE ratio", n, "idle".__ne__) for n in (FEW_ROWS, MANY_ROWS)}
+    idle, covers = (
+        column("our RMSE", MANY_ROWS, "idle".__eq__),
+        column("our cover", MANY_ROWS, is_curved),
+    )
+    widths, few = (
+        column("width ratio", MANY_ROWS, is_curved),
+        column("our cover", FEW_ROWS, is_curved),
+    )
+    return [
+        *(
+            Figure(
+                f"RMSE of the true effects at {n:,} rows, ours / peer",
+                geometric_mean(ratios),
+                at_most=1,
+            )
+            for n, ratios in errors.items()
+        ),
+        Figure("RMSE of the idle feature at 5,000 rows", max(idle), at_most=0.015),
+        Figure("Lowest cover of a curved effect at 5,000 rows", min(covers), at_least=0.88),
+        Figure("Highest cover of a curved effect at 5,000 rows", max(covers), at_most=0.99),
+        Figure("Widest such band, ours / peer", max(widths), at_most=1.3),
+        Figure("Lowest cover of a curved effect at 500 rows", min(few), at_least=0.8),
+    ]
+
+
+def effects_uniform(quick: bool) -> Comparison:
+    described = (
+        "Six features, uniform on [0, 1], whose effects are a line, one sine wave, two humps, a "
+        "step, a chirp that quickens towards 0, and nothing."
+    )
+    return against_mgcv("Effects and bands beside mgcv", described, UNIFORM, quick)
+
+
+def effects_skewed(quick: bool) -> Comparison:
+    described = (
+        "Six features with long right tails (lognormal, exponential, gamma and beta), whose "
+        "effects are a line, a logarithm, a rise to a plateau, a hinge, a narrow peak, and nothing."
+    )
+    return against_mgcv("The same on skewed features", described, SKEWED, quick)
+
+
+def error_beside_a_pair(n_features: int, seed: int) -> float:
+    rng = np.random.default_rng(seed)
+    X, grid = rng.normal(size=(5000, n_features)), np.linspace(-3, 3, 121)
+    model = MultiscaleBoostRegressor().fit(X, rng.normal(X[:, 0] + X[:, 0] * X[:, 1], 0.1))
+    return np.abs(model.contributions(np.outer(grid, np.eye(n_features)[0]))[:, 0] - grid).max()
+
+
+def spread_for_new_subjects(with_groups: bool, seed: int) -> float:
+    rng, subjects = np.random.default_rng(seed), np.arange(100).repeat(20)
+    X, y = rng.normal(size=(100, 5))[subjects], rng.normal(rng.normal(size=100)[subjects], 0.3)
+    model = MultiscaleBoostRegressor().fit(X, y, groups=subjects if with_groups else None)
+    return model.predict(rng.normal(size=(2000, 5))).std()
+
+
+def effects_traps(quick: bool) -> Comparison:
+    jobs = {
+        "main effect's largest error, 2 features": partial(error_beside_a_pair, 2),
+        "main effect's largest error, 5 features": partial(error_beside_a_pair, 5),
+        "sd for new subjects, with groups": partial(spread_for_new_subjects, True),
+        "sd for new subjects, without": partial(spread_for_new_subjects, False),
+    }
+    rows: list[dict[str, Any]] = []
+    for name, job in jobs.items():
+        found = [job(seed) for seed in range(1 if quick else N_SEEDS)]
+        rows.append({"measure": name, "median": np.median(found), "worst seed": max(found)})
+    worst = [row["worst seed"] for row in rows]
+    figures = [
+        Figure("Largest error of a main effect beside a pair", max(worst[:2]), at_most=0.3),
+        Figure("Largest sd of the predictions for new subjects", worst[2], at_most=0.2),
+    ]
+    method = (
+        f"The default booster, on {N_SEEDS} seeds. First y = x0 + x0 x1 on 5,000 rows of normal "
+        "features, with noise of sd 0.1; x0's effect is compared with x0 from -3 to 3. Then 100 "
+        "subjects with 20 rows each. A subject has five features and a level of y, all standard "
+        "normal and unrelated, and its rows add noise of sd 0.3. So a constant predicts best."
+    )
+    return Comparison("Effects beside a pair, and repeated measures", method, rows, figures)
+
+
+COMPARISONS = [effects_uniform, effects_skewed, effects_traps]

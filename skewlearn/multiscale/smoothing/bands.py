@@ -1,0 +1,154 @@
+"""The variance of each centred effect at each of its nodes.
+
+A feature's comes from its posterior, and so counts what smoothing has left out as well as the
+noise. The prior is first widened, since a scale that was not found may yet be there.
+And other features could take over a part of the effect, if they move with this one.
+
+A pair has too many atoms for a posterior. Its variance is the jackknife's over the inner folds'
+models, plus its own mean square wherever too few rows are near to say otherwise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from skewlearn._shared.threads import blocks
+from skewlearn.multiscale.model import MISSING, OTHER
+from skewlearn.multiscale.smoothing.posterior import TINY, Posterior, Prior
+from skewlearn.multiscale.smoothing.scales import Atoms, centred_squares, with_doubt
+
+LEVEL = 0.95
+# The doubt about scales that were not found. A feature that bends at all may well bend some more.
+UNSEEN, UNSEEN_IF_STRAIGHT = 0.45, 0.02
+FEW_FEATURES = 10  # With more, each is less likely to hide an effect, and that share falls.
+
+# The features are set against each other along the directions that the data fix best.
+MIN_FIXED = 0.1  # The least share of a direction's precision that must come from the data.
+MAX_LABELS = 64  # Of a feature. Its rarer nodes are too uncertain for other features to matter.
+MAX_DIRECTIONS, MAX_PRODUCTS = 1000, 1e10  # Rows times directions squared: a tenth of a second.
+ROWS_PER_DIRECTION = 3  # With fewer, features would be confounded by chance alone.
+BLOCK_ROWS = 2048
+ROUNDING = 1e-5  # Of float32 sums. It keeps the system of two equal features solvable.
+
+
+class Band(NamedTuple):
+    """A feature's variance were the others known, and the directions in which they could matter."""
+
+    variances: np.ndarray
+    directions: np.ndarray  # A column for each, at the size of one posterior sd.
+    fixed: np.ndarray  # The share of each one's precision that comes from the data.
+
+
+def band_alone(
+    atoms: Atoms,
+    prior: Prior,
+    precisions: np.ndarray,
+    shares: np.ndarray,
+    row_variance: float,
+    n_features: int,
+) -> Band:
+    """The band of the effect less its mean, under the `shares` of the rows at its nodes."""
+    wider = _widened(atoms, prior, precisions, row_variance, min(FEW_FEATURES / n_features, 1))
+    root, own = Posterior(atoms.curves, wider, precisions).covariance()
+    root -= (root @ shares)[:, None]
+    variances = np.sum(root**2, axis=0) + own * (1 - 2 * shares) + own @ shares**2
+    # Of a value that training never showed, one knows only how far the others lie from 0.
+    typical = shares @ wider.nodes + wider.curves @ centred_squares(atoms.curves, shares)
+    variances[OTHER] = typical
+    if not shares[MISSING]:
+        variances[MISSING] = typical
+
+    common = np.argsort(-own * precisions, kind="stable")[:MAX_LABELS]
+    common = common[own[common] * precisions[common] > MIN_FIXED]
+    spikes = np.zeros((len(common), len(own)))
+    spikes[np.arange(len(common)), common] = np.sqrt(own[common])
+    root = np.vstack([root, spikes - (spikes @ shares)[:, None]])
+    fixed, turns = np.linalg.eigh((root * precisions) @ root.T)
+    kept = fixed > MIN_FIXED
+    return Band(np.maximum(variances, 0), root.T @ turns[:, kept], np.minimum(fixed[kept], 1))
+
+
+def _widened(
+    atoms: Atoms, prior: Prior, precisions: np.ndarray, row_variance: float, doubt: float
+) -> Prior:
+    unseen = UNSEEN if prior.curves[1:].any() else UNSEEN_IF_STRAIGHT
+    curves = with_doubt(atoms, prior, precisions, row_variance, doubt * unseen, 1).curves
+    # The line, and a label, may be as large as one row's noise: the data alone then set the band.
+    curves[:1] += doubt * row_variance
+    nodes = prior.nodes.copy()
+    unordered = (
+        atoms.singles[atoms.singles == len(nodes) + MISSING] if len(curves) else atoms.singles
+    )
+    nodes[unordered] += row_variance
+    return Prior(curves, nodes)
+
+
+def bands_together(
+    bands: list[Band], cells: list[np.ndarray], curvatures: np.ndarray
+) -> list[np.ndarray]:
+    """Each feature's variances when the other features are not known either.
+
+    In units of each direction's own sd, the joint precision is 1 on the diagonal. Off it stands the
+    correlation of two directions over the rows, times the root of each one's fixed share.
+    """
+    n_rows, fixed = len(curvatures), np.concatenate([band.fixed for band in bands])
+    most = int(min(MAX_DIRECTIONS, np.sqrt(MAX_PRODUCTS / n_rows), n_rows / ROWS_PER_DIRECTION))
+    is_kept = np.zeros(len(fixed), bool)
+    is_kept[np.argsort(-fixed, kind="stable")[:most]] = True
+    by_feature = np.split(is_kept, np.cumsum([len(band.fixed) for band in bands])[:-1])
+    directions = [band.directions[:, kept] for band, kept in zip(bands, by_feature, strict=True)]
+    if sum(kept.any() for kept in by_feature) < 2:
+        return [band.variances for band in bands]
+
+    fixed = fixed[is_kept] * (1 - ROUNDING)
+    joint = _correlations(directions, cells, curvatures) * np.sqrt(np.outer(fixed, fixed))
+    joint += np.diag(1 - fixed)
+    covariance, variances, start = np.linalg.inv(joint), [], 0
+    for band, own in zip(bands, directions, strict=True):
+        block = slice(start, start := start + own.shape[1])
+        extra = covariance[block, block] - np.linalg.inv(joint[block, block])
+        added = np.maximum(np.sum(own @ extra * own, axis=1), 0)
+        variances.append(band.variances + added)
+    return variances
+
+
+def _correlations(
+    directions: list[np.ndarray], cells: list[np.ndarray], curvatures: np.ndarray
+) -> np.ndarray:
+    """Between all the directions, over the rows."""
+    shares, tables = curvatures / (curvatures.sum() + TINY), []
+    for table, nodes in zip(directions, cells, strict=True):
+        if table.size:
+            at_nodes = np.bincount(nodes, shares, len(table))
+            centred = table - at_nodes @ table
+            unit = centred / (np.sqrt(at_nodes @ centred**2) + TINY)
+            tables.append(((unit * (at_nodes > 0)[:, None]).astype(np.float32), nodes))
+    n_directions = sum(table.shape[1] for table, _ in tables)
+    roots, products = np.sqrt(shares).astype(np.float32), np.zeros((n_directions, n_directions))
+    for rows in blocks(len(shares), BLOCK_ROWS):
+        values = np.hstack([table.take(nodes[rows], axis=0) for table, nodes in tables])
+        values *= roots[rows, None]
+        products += (values.T @ values).astype(float)
+    return products
+
+
+def jackknife(tables: np.ndarray) -> np.ndarray:
+    """The variance of lane 0, from the other lanes (last axis), which each lack one fold."""
+    folds = tables[..., 1:]
+    n_folds = folds.shape[-1]
+    gaps = folds @ (np.eye(n_folds) - 1 / n_folds)  # Far quicker than `var` on so short an axis.
+    return (n_folds - 1) / n_folds * np.einsum("...k,...k->...", gaps, gaps)
+
+
+def for_few(n_groups: int) -> float:
+    """What widens a variance that was measured on few groups, so that normal bands cover."""
+    upper = (1 + LEVEL) / 2
+    return float(stdtrit(n_groups - 1, upper) / ndtri(upper)) ** 2
+
+
+def pair_variances(tables: np.ndarray, shares: np.ndarray, near: np.ndarray) -> np.ndarray:
+    """For a purified pair in every lane, given the precision of the rows near each cell."""
+    size = np.sum(shares * tables[..., 0] ** 2)
+    unseen = size / (1 + size * near) ** 2
+    return for_few(tables.shape[-1] - 1) * jackknife(tables) + unseen
