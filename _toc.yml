@@ -22,6 +22,7 @@ parts:
       - file: book/10-prior-over-scales
       - file: book/11-trees
       - file: book/12-daily-booster
+      - file: book/12b-effects
       - file: book/13-streams-and-clusters
   - caption: Reference
     chapters:

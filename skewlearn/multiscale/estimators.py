@@ -49,7 +49,8 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
     Attributes
     ----------
     cv_errors_ : ndarray of shape (n_rounds_ + 1,)
-        The inner folds' error after each round, as a share of that of a constant.
+        The inner folds' error after each round, as a share of that of a constant. The last is a
+        little hopeful, since all the rows choose the scales of that round.
     has_offset_ : bool
         Whether `fit` was given an offset.
 
