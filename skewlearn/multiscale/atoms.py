@@ -37,7 +37,7 @@ MAX_SINGLE_NODE_LEVEL = 9  # but at most two dearer than the finest bump.
 
 MAX_GAP = 0.25  # In interquartile ranges. Longer gaps shrink, or an outlier would take the axis.
 RANK_SHARE = 0.35  # Ranks give crowded values more nodes; the rest keeps a smooth effect smooth.
-RANK_KNOTS = 8  # Enough to follow where the rows crowd.
+RANK_KNOTS = 8  # At least. Enough to follow where the rows crowd.
 JITTER, MISFIT = 0.6, 0.005  # Ranks stray from that curve by this over sqrt(rows), plus this.
 HALF = 0.500001  # Just over, so that a row half way between nodes goes up, whatever its units.
 PLAIN = Format(NUMBERS)
@@ -190,7 +190,8 @@ def _without_jitter(places: np.ndarray, rank: np.ndarray, n_rows: int) -> np.nda
     """
     if len(places) <= 4 * RANK_KNOTS:
         return rank
-    knots = np.searchsorted((places + rank) / 2, np.linspace(0, 1, RANK_KNOTS) * (1 - 1e-9))
+    n_knots = max(RANK_KNOTS, round(np.cbrt(n_rows)))  # More rows show more of their density.
+    knots = np.searchsorted((places + rank) / 2, np.linspace(0, 1, n_knots) * (1 - 1e-9))
     knots = knots[np.unique(places[knots], return_index=True)[1]]
     smooth = PchipInterpolator(places[knots], rank[knots])(places)
     return smooth if np.abs(rank - smooth).max() < JITTER / np.sqrt(n_rows) + MISFIT else rank

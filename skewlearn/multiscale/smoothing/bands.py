@@ -16,11 +16,12 @@ from scipy.special import ndtri, stdtrit
 from skewlearn._shared.threads import blocks
 from skewlearn.multiscale.model import MISSING, OTHER
 from skewlearn.multiscale.smoothing.posterior import TINY, Posterior, Prior
-from skewlearn.multiscale.smoothing.scales import Atoms, centred_squares, with_doubt
+from skewlearn.multiscale.smoothing.scales import DOUBTED_LEVELS, Atoms, centred_squares, with_doubt
 
 LEVEL = 0.95
 # The doubt about scales that were not found. A feature that bends at all may well bend some more.
 UNSEEN, UNSEEN_IF_STRAIGHT = 0.45, 0.02
+INHERITED = 0.5  # Of the variance of the bumps one level wider, at the same place.
 FEW_FEATURES = 10  # With more, each is less likely to hide an effect, and that share falls.
 
 # The features are set against each other along the directions that the data fix best.
@@ -74,6 +75,7 @@ def _widened(
 ) -> Prior:
     unseen = UNSEEN if prior.curves[1:].any() else UNSEEN_IF_STRAIGHT
     curves = with_doubt(atoms, prior, precisions, row_variance, doubt * unseen, 1).curves
+    curves = curves + _finer_detail(atoms, prior.curves, precisions)
     # The line, and a label, may be as large as one row's noise: the data alone then set the band.
     curves[:1] += doubt * row_variance
     nodes = prior.nodes.copy()
@@ -82,6 +84,20 @@ def _widened(
     )
     nodes[unordered] += row_variance
     return Prior(curves, nodes)
+
+
+def _finer_detail(atoms: Atoms, variances: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """Variances for the bumps just finer than those found: a sharp curve may be sharper yet."""
+    detail = np.zeros(len(variances))
+    for level in range(DOUBTED_LEVELS + 1, int(atoms.levels.max(initial=0)) + 1):
+        own, wider = atoms.levels == level, variances[atoms.levels == level - 1]
+        if wider.any():
+            inherited = INHERITED * np.interp(
+                np.arange(own.sum()) / 2, np.arange(len(wider)), wider
+            )
+            information = centred_squares(atoms.curves[own], precisions)
+            detail[own] = inherited / (1 + inherited * information)  # More would have been seen.
+    return detail
 
 
 def bands_together(

@@ -8,7 +8,7 @@ and repeat. Without the penalty that is MacKay's update, whose fixed points are 
 marginal likelihood. With it, a group that fits no better than noise falls to 0 and is dropped.
 
 A bump's group is its neighbours on the same level, so that a curve can be sharp in one place and
-smooth in another. Each line is a group, and the single nodes together are one. A node that stands
+smooth in another. Each trend is a group, and the single nodes together are one. A node that stands
 far out from the rest also gets a variance of its own.
 """
 
@@ -35,9 +35,12 @@ NEGLIGIBLE, SLIGHT = 0.03, 0.2
 # start from the effect's variance, an eighth of it for each level; and every bump from a tenth of
 # its neighbours' squares in the booster.
 OPEN_LEVELS, LEVEL_DECAY, BOOSTED_SHARE = 3, 8.0, 0.1
+LEAST_SIZE = 3  # In sampling variances. Even an effect that the booster left out starts so large.
 CURVES_FIRST = 3  # For the same reason, so many updates pass before the nodes may share a variance.
 # They do if their misfits are so many sds over those of noise. Labels have no other way to differ.
 ROUGH_VALUES, ROUGH_LABELS = 2.5, 1.0
+
+# Doubt extends to bumps of this level, and is never more than so many rows would leave.
 DOUBTED_LEVELS, DOUBTED_ROWS = 4, 3
 
 
@@ -68,54 +71,90 @@ def learn_prior(
     The search starts from the booster's `amplitudes`, whose `misfits` to the means gave the noise
     that `precisions` assume.
     """
-    n_curves, has_atom = len(atoms.curves), np.zeros(len(means), bool)
-    has_atom[atoms.singles] = True
+    n_curves = len(atoms.curves)
     within_nodes = max(n_observations - precisions @ misfits**2, 0)  # Which no curve can change.
+    size = (centred_squares(means - misfits, precisions) + LEAST_SIZE) / (precisions.sum() + TINY)
+    curves = _CurveVariances(atoms, amplitudes[:n_curves], size, precisions)
+    nodes = _NodeVariances(atoms.singles, amplitudes[n_curves:], precisions)
+    if not n_curves:
+        nodes.shared = _roughness(means, precisions, ROUGH_LABELS)
 
-    information = centred_squares(atoms.curves, precisions)
-    size = centred_squares(means - misfits, precisions) + STANDOUT_PENALTY
-    first = _first_variances(atoms.levels, amplitudes[:n_curves], size / (precisions.sum() + TINY))
-    tried = np.flatnonzero(first * information > NEGLIGIBLE)
-    curves, variances, information = atoms.curves[tried], first[tried], information[tried]
-    windows = _windows(tuple(atoms.levels))[np.ix_(tried, tried)]
-    penalties = np.where(tried == 0, LINE_PENALTY, PENALTY)
-    penalties += NARROW_PENALTY * np.maximum(atoms.levels[tried] - OPEN_LEVELS, 0)
-
-    own = np.zeros(len(means))
-    own[atoms.singles] = amplitudes[n_curves:][: len(atoms.singles)] ** 2
-    shared = 0.0 if n_curves else _roughness(means, precisions, ROUGH_LABELS)
     noise = 1.0
-    for update in range(N_UPDATES):
-        posterior = Posterior(
-            curves, Prior(variances, (shared + own) * has_atom), precisions / noise
-        )
-        values, of_curves, of_nodes = posterior.fit(means)
-        curve_dof, node_dof = posterior.degrees_of_freedom()
-        misfits = means - values
+    for update in range(1, N_UPDATES + 1):
+        prior = Prior(curves.variances, nodes.variances())
+        posterior = Posterior(curves.heights, prior, precisions / noise)
+        fit, (curve_dof, node_dof) = posterior.fit(means), posterior.degrees_of_freedom()
+        misfits = means - fit.values
 
         # One more observation, of the noise first assumed, keeps an exact fit from making it 0.
         free = max(n_observations - 1 - curve_dof.sum() - node_dof.sum(), 0)
         noise = (within_nodes + precisions @ misfits**2 + 1) / (free + 1)
-        variances = windows @ of_curves**2 / (windows @ curve_dof + penalties)
-        variances[variances * information < NEGLIGIBLE * noise] = 0
-        if shared or own.any():
-            part = own / (shared + own + TINY)
-            shared = np.sum((of_nodes * (1 - part)) ** 2) / (node_dof @ (1 - part) + LINE_PENALTY)
-            own = (of_nodes * part) ** 2 / (node_dof * part + STANDOUT_PENALTY)
-            own[own * precisions < NEGLIGIBLE * noise] = 0
-
-        if update == CURVES_FIRST - 1:
-            stands_out = precisions * misfits**2 > STANDOUT**2 * noise
-            own = np.where(stands_out, np.maximum(own, misfits**2), own)
-            shared = shared or _roughness(misfits, precisions * ~stands_out / noise, ROUGH_VALUES)
-        if update >= CURVES_FIRST - 1 and not (variances.any() or shared or own.any()):
+        curves.update(fit.curves, curve_dof, noise)
+        nodes.update(fit.nodes, node_dof, noise)
+        if update == CURVES_FIRST:
+            nodes.take_up(misfits, noise)
+        if update >= CURVES_FIRST and not (curves.variances.any() or nodes.variances().any()):
             break
+    return Prior(curves.final(noise), nodes.final(noise)), noise
 
-    of_all = np.zeros(n_curves)
-    of_all[tried] = variances * (variances * information > SLIGHT * noise)
-    own *= own * precisions > SLIGHT * noise
-    shared *= shared * precisions.max() > NEGLIGIBLE * noise
-    return Prior(of_all, (shared + own) * has_atom), noise
+
+class _CurveVariances:
+    """Those of the curves that are worth trying, which are seldom more than a quarter of all."""
+
+    def __init__(
+        self, atoms: Atoms, boosted: np.ndarray, size: float, precisions: np.ndarray
+    ) -> None:
+        first = _first_variances(atoms.levels, boosted, size)
+        information = centred_squares(atoms.curves, precisions)
+        self.is_tried = first * information > NEGLIGIBLE
+        tried = np.flatnonzero(self.is_tried)
+        self.heights, self.variances = atoms.curves[tried], first[tried]
+        self.information = information[tried]
+        self.windows = _windows(tuple(atoms.levels))[np.ix_(tried, tried)]
+        self.penalties = np.where(tried == 0, LINE_PENALTY, PENALTY)
+        self.penalties += NARROW_PENALTY * np.maximum(atoms.levels[tried] - OPEN_LEVELS, 0)
+
+    def update(self, amplitudes: np.ndarray, dof: np.ndarray, noise: float) -> None:
+        self.variances = self.windows @ amplitudes**2 / (self.windows @ dof + self.penalties)
+        self.variances[self.variances * self.information < NEGLIGIBLE * noise] = 0
+
+    def final(self, noise: float) -> np.ndarray:
+        of_all = np.zeros(len(self.is_tried))
+        of_all[self.is_tried] = self.variances * (
+            self.variances * self.information > SLIGHT * noise
+        )
+        return of_all
+
+
+class _NodeVariances:
+    """A variance that the single nodes share, and for those that stand out, one of their own."""
+
+    def __init__(self, singles: np.ndarray, boosted: np.ndarray, precisions: np.ndarray) -> None:
+        self.precisions, self.shared = precisions, 0.0
+        self.has_atom, self.own = np.zeros(len(precisions), bool), np.zeros(len(precisions))
+        self.has_atom[singles], self.own[singles] = True, boosted[: len(singles)] ** 2
+
+    def variances(self) -> np.ndarray:
+        return (self.shared + self.own) * self.has_atom
+
+    def update(self, amplitudes: np.ndarray, dof: np.ndarray, noise: float) -> None:
+        # The two variances split a node's amplitude, and its degrees of freedom, in proportion.
+        part = self.own / (self.shared + self.own + TINY)
+        self.shared = np.sum((amplitudes * (1 - part)) ** 2) / (dof @ (1 - part) + LINE_PENALTY)
+        self.own = (amplitudes * part) ** 2 / (dof * part + STANDOUT_PENALTY)
+        self.own[self.own * self.precisions < NEGLIGIBLE * noise] = 0
+
+    def take_up(self, misfits: np.ndarray, noise: float) -> None:
+        """Start on what the curves have left, if that is more than noise."""
+        stands_out = self.precisions * misfits**2 > STANDOUT**2 * noise
+        self.own = np.where(stands_out, np.maximum(self.own, misfits**2), self.own)
+        others = self.precisions * ~stands_out / noise
+        self.shared = self.shared or _roughness(misfits, others, ROUGH_VALUES)
+
+    def final(self, noise: float) -> np.ndarray:
+        self.own *= self.own * self.precisions > SLIGHT * noise
+        self.shared *= self.shared * self.precisions.max() > NEGLIGIBLE * noise
+        return self.variances()
 
 
 def with_doubt(
