@@ -49,8 +49,8 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
     Attributes
     ----------
     cv_errors_ : ndarray of shape (n_rounds_ + 1,)
-        The inner folds' error after each round, as a share of that of a constant. The last is a
-        little hopeful, since all the rows choose the scales of that round.
+        The inner folds' error after each round, as a share of that of a constant. The last is
+        hopeful, most of all on a small table, since all the rows choose that round's scales.
     has_offset_ : bool
         Whether `fit` was given an offset.
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 DOT_AREA = 300  # In square points, for a cell that held all the rows.
-FULL_COLOUR = 0.1  # A cell has it if this share as many rows are near as are near the typical row.
+FULL_COLOUR = 0.2  # A cell has it if this share as many rows are near as are near the typical row.
 N_BINS, HISTOGRAM_HEIGHT = 40, 0.2  # Of the rows' histogram, which takes the foot of the plot.
 BANDS = {"wide": (0, 2), "medium": (2, 4), "narrow": (4, np.inf)}  # Of levels.
 

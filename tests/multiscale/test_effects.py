@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from skewlearn import MultiscaleBoostClassifier as Classifier
 from skewlearn import MultiscaleBoostRegressor as Regressor
+from skewlearn import datasets
 
 
 def chirp(u):
@@ -49,14 +50,25 @@ def test_a_smooth_effect_turns_no_more_than_the_truth_and_a_step_stays_sharp():
     assert np.median(turns) == 2 and max(turns) <= 4 and np.mean(rises) > 1.7
 
 
-def test_a_plain_pair_stays_plain_beside_a_chequerboard(rng):
-    X = rng.uniform(-1, 1, (6000, 6))
-    board = np.sign(np.sin(9 * X[:, 2]) * np.sin(9 * X[:, 3]))
-    model = Regressor().fit(X, rng.normal(X[:, 0] * X[:, 1] + board, 0.5))
-    parts = dict(zip(model.terms_, model.contributions(X).T, strict=True))
-    assert np.std(parts.pop((0, 1)) - X[:, 0] * X[:, 1]) < 0.035
-    assert np.corrcoef(parts.pop((2, 3)), board)[0, 1] > 0.9
-    assert np.std(sum(part for term, part in parts.items() if len(term) == 2)) < 0.02
+def test_curves_of_a_real_table_are_smooth_beside_its_pairs():
+    X, y = datasets.load("abalone", return_X_y=True)
+    model = Regressor().fit(X, y)
+    slopes = [np.diff(model.effect_table(j)["effect"]) for j in range(1, 8)]
+    assert len(model.terms_) > 8
+    assert np.median([np.count_nonzero(np.diff(np.sign(one))) for one in slopes]) <= 3
+
+
+def test_a_plain_pair_stays_plain_beside_a_chequerboard():
+    misses, idle = [], []
+    for rng in seeds(5):
+        X = rng.uniform(-1, 1, (6000, 6))
+        board = np.sign(np.sin(9 * X[:, 2]) * np.sin(9 * X[:, 3]))
+        model = Regressor().fit(X, rng.normal(X[:, 0] * X[:, 1] + board, 0.5))
+        parts = dict(zip(model.terms_, model.contributions(X).T, strict=True))
+        assert np.corrcoef(parts.pop((2, 3)), board)[0, 1] > 0.9
+        misses.append(np.std(parts.pop((0, 1)) - X[:, 0] * X[:, 1]))
+        idle.append(np.std(sum(part for term, part in parts.items() if len(term) == 2)))
+    assert np.mean(misses) < 0.035 and np.mean(idle) < 0.02
 
 
 @pytest.mark.parametrize(("n_rows", "n_features"), [(5000, 2), (5000, 5), (2000, 3)])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from skewlearn._shared.threads import blocks, progress
 from skewlearn.multiscale import atoms
@@ -143,6 +144,19 @@ def test_the_noise_is_the_sd_of_the_residual_and_falls_as_more_rows_stand_behind
     booster.share = share
     _, noise = booster._round(*booster.slopes(), np.inf)
     assert noise == pytest.approx(np.sqrt(share) * booster.z.std(), rel=1e-4)
+
+
+def test_moving_lane_0_to_the_mean_model_leaves_the_folds_as_they_were(rng):
+    booster, _, _ = start(weighted_rows(300, rng), SquaredError, [(0,), (0, 1)])
+    booster.run(20)
+    widths = [len(term.priors) + 1 for term in booster.terms]
+    rounds = booster.history.amplitudes([width - 1 for width in widths], 1, 1e12)
+    before = booster.F.copy()
+    booster.move_to(
+        sparse.csr_array([rounds.sum(axis=0)]), [slice(0, widths[0]), slice(widths[0], sum(widths))]
+    )
+    assert_allclose(booster.F[..., 0], before.mean(axis=-1), atol=1e-5)
+    assert_array_equal(booster.F[..., 1:], before[..., 1:])
 
 
 def test_a_run_ends_at_its_lowest_error_with_tables_that_match(rng):

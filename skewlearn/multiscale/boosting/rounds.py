@@ -32,6 +32,7 @@ MAX_UNITS = 1e7  # Of weight. With more, float32 would lose the ridge in the sum
 NO_WEIGHT = 1e-30  # Turns 0 / 0 into 0.
 
 # The error has stalled after a pace's patience with no gain; or SHORT_PATIENCE, if clearly up.
+ROUNDING = 1e-6  # Of float32. A round that gains a smaller share has gained nothing.
 MIN_GAIN = 5e-4  # A smaller share is not worth the wait.
 SHORT_PATIENCE, CLEAR_RISE = 3, 1.01
 # But narrow bumps, with their low priors, have had no turn until the threshold is under the noise.
@@ -147,16 +148,17 @@ class Booster:
         self.share = all_rows.correct(self.terms, self.constants, self.rows, self.loss, self.unit)
 
     def move_to(self, totals: sparse.csr_array, columns: list[slice]) -> None:
-        """Give lane 0 these amplitudes (a row for each output), and move the others as far."""
+        """Give lane 0 these amplitudes, which have a row for each output."""
         g, h = self.slopes()
         totals.sort_indices()
         for output, (start, stop) in enumerate(pairwise(totals.indptr)):
             atoms, amplitudes = totals.indices[start:stop], totals.data[start:stop]
             for term, own in zip(self.terms, columns, strict=True):
                 part = slice(*np.searchsorted(atoms, [own.start, own.stop]))
-                table = term.table_of(atoms[part] - own.start, amplitudes[part])
-                change = (table - term.table[output, :, 0]).astype(np.float32)
-                term.move(output, change[:, None].repeat(LANES, axis=1), self.F, g, h)
+                change = np.zeros(term.table.shape[1:], np.float32)
+                change[:, 0] = term.table_of(atoms[part] - own.start, amplitudes[part])
+                change[:, 0] -= term.table[output, :, 0]
+                term.move(output, change, self.F, g, h)
 
     def run(
         self,
@@ -188,7 +190,7 @@ class Booster:
             moved.update(t for t, _ in added)
             self.progress_bar.update()
 
-            if error < min(errors[best], to_beat):
+            if error < min(errors[best] * (1 - ROUNDING), to_beat):
                 best, best_F[:] = done + 1, self.F
                 while moved:
                     t = moved.pop()

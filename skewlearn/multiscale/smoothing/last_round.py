@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from skewlearn.multiscale.boosting.rounds import CLEAR_RISE, Booster
+from skewlearn.multiscale.boosting.rounds import Booster
 from skewlearn.multiscale.model import AdditiveModel, read_curve, split_pair
 from skewlearn.multiscale.smoothing import bands
 from skewlearn.multiscale.smoothing.dependence import averaging_variances
@@ -18,6 +18,7 @@ from skewlearn.multiscale.smoothing.scales import centred_squares
 MAX_DOUBT, FEW_ROWS = 0.7, 400
 SOME_FEATURES, MANY_FEATURES = 6, 12
 CLEAR_GAIN = 15  # In the noise's variances: an effect of about four standard errors.
+PRICE_OF_SMOOTHNESS = 0.02  # The share of the held-out error that readable curves are worth.
 LUCKY_ROWS = 4  # The best of many rounds wins about so many rows' error by luck.
 
 
@@ -41,7 +42,7 @@ def finish(
     variances = [np.stack(tables, axis=-1) for tables in zip(*by_output, strict=True)]
 
     errors, error = booster.history.errors, booster.held_out_error()
-    allowed = errors[-1] * (CLEAR_RISE + LUCKY_ROWS / booster.effective_rows())
+    allowed = errors[-1] * (1 + PRICE_OF_SMOOTHNESS + LUCKY_ROWS / booster.effective_rows())
     if may_add_round and error <= allowed:
         features = sparse.vstack(refitted)
         wanted = sparse.hstack([features, totals[:, features.shape[1] :]], "csr")
