@@ -98,9 +98,8 @@ def ebm(kind: str, quick: bool, **options: Any) -> Fit:
     from interpret import glassbox
 
     options |= {"outer_bags": 1, "max_rounds": 20} if quick else {}
-    return lambda X, y: getattr(glassbox, f"ExplainableBoosting{kind}")(n_jobs=1, **options).fit(
-        X, y
-    )
+    estimator = getattr(glassbox, f"ExplainableBoosting{kind}")
+    return lambda X, y: estimator(n_jobs=1, **options).fit(X, y)
 
 
 def histogram_trees(X: np.ndarray, y: np.ndarray) -> Any:

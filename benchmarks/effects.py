@@ -129,13 +129,13 @@ def against_mgcv(title: str, described: str, shapes: Shapes, quick: bool) -> Com
     )
     rows: list[dict[str, Any]] = []
     times = []
-    for n_rows, correlation in product(
-        [FEW_ROWS, MANY_ROWS], [0, CORRELATION][: 1 if quick else 2]
-    ):
+    correlations = [0] if quick else [0, CORRELATION]
+    for n_rows, correlation in product([FEW_ROWS, MANY_ROWS], correlations):
         seeds = range(1 if quick else N_SEEDS)
         problems = [simulate(shapes, n_rows, correlation, seed) for seed in seeds]
         own, peer = (judge(problems, fit(problems)) for fit in (ours, mgcv))
-        times += [own[3, 0] / peer[3, 0]] * (n_rows == MANY_ROWS)
+        if n_rows == MANY_ROWS:
+            times.append(own[3, 0] / peer[3, 0])
         for name, (rmse, cover, sd, _), theirs in zip(shapes, own.T, peer.T, strict=True):
             rows.append(
                 {"rows": n_rows, "correlation": correlation, "effect": name, "our RMSE": rmse}
@@ -150,30 +150,23 @@ def against_mgcv(title: str, described: str, shapes: Shapes, quick: bool) -> Com
 
 
 def _figures(rows: list[dict[str, Any]]) -> list[Figure]:
-    def column(key: str, n_rows: int, keep: Callable[[str], bool]) -> list[float]:
-        return [row[key] for row in rows if row["rows"] == n_rows and keep(row["effect"])]
+    real = {row["effect"] for row in rows} - {"idle"}
+    curved = real - {"line"}
 
-    def is_curved(name: str) -> bool:
-        return name not in ("line", "idle")
+    def column(key: str, n_rows: int, effects: set[str]) -> list[float]:
+        return [row[key] for row in rows if row["rows"] == n_rows and row["effect"] in effects]
 
-    errors = {n: column("RMSE ratio", n, "idle".__ne__) for n in (FEW_ROWS, MANY_ROWS)}
-    idle, covers = (
-        column("our RMSE", MANY_ROWS, "idle".__eq__),
-        column("our cover", MANY_ROWS, is_curved),
-    )
-    widths, few = (
-        column("width ratio", MANY_ROWS, is_curved),
-        column("our cover", FEW_ROWS, is_curved),
-    )
+    def error_at(n_rows: int) -> Figure:
+        name = f"RMSE of the true effects at {n_rows:,} rows, ours / peer"
+        return Figure(name, geometric_mean(column("RMSE ratio", n_rows, real)), at_most=1)
+
+    idle = column("our RMSE", MANY_ROWS, {"idle"})
+    covers = column("our cover", MANY_ROWS, curved)
+    widths = column("width ratio", MANY_ROWS, curved)
+    few = column("our cover", FEW_ROWS, curved)
     return [
-        *(
-            Figure(
-                f"RMSE of the true effects at {n:,} rows, ours / peer",
-                geometric_mean(ratios),
-                at_most=1,
-            )
-            for n, ratios in errors.items()
-        ),
+        error_at(FEW_ROWS),
+        error_at(MANY_ROWS),
         Figure("RMSE of the idle feature at 5,000 rows", max(idle), at_most=0.015),
         Figure("Lowest cover of a curved effect at 5,000 rows", min(covers), at_least=0.88),
         Figure("Highest cover of a curved effect at 5,000 rows", max(covers), at_most=0.99),

@@ -75,10 +75,8 @@ def fit_additive(
                 booster.add_term((j,), [basis], [options.directions[j]])
             return booster
 
-        booster, search = (
-            start(),
-            PairSearch(nodes, options.n_pairs, options.max_rounds, options.directions),
-        )
+        search = PairSearch(nodes, options.n_pairs, options.max_rounds, options.directions)
+        booster = start()
         booster.run(options.max_rounds)
         if options.n_pairs:
             booster = search.improve(booster, start)

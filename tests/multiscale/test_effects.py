@@ -105,6 +105,16 @@ def test_bands_cover_the_truth_and_are_no_wider_than_they_need_be(kind):
     assert (cover > 0.86).all() and (stderr < 2.5 * rmse).all()
 
 
+def test_with_few_events_a_wave_that_was_missed_is_still_in_the_band():
+    covers = []
+    for rng in seeds(20):
+        X = rng.random((500, 3))
+        wave = np.sin(2 * np.pi * X[:, :1])
+        model = Classifier(n_pairs=0).fit(X, rng.random(500) < expit(wave[:, 0] - 3))
+        covers.append(judge(model, X, wave)[1])
+    assert np.mean(covers) > 0.8
+
+
 def test_bands_of_three_classes_cover_the_log_odds_between_them():
     covers = []
     for rng in seeds(8):

@@ -21,7 +21,6 @@ LEVEL_SLOPE = 1.2
 # A pair's level is the sum of two, so it needs a gentler slope, or no narrow pair would get in.
 PAIR_LEVEL_SLOPE = 0.7
 
-
 ODDS = 20  # So an idle pair passes for a real one at one level in a hundred or so.
 MAX_LEVEL = 20  # Above that of any atom that may be chosen.
 NO_FALL = 1e-30  # For a step that a constraint has all but undone, and that must still be recorded.
@@ -87,9 +86,9 @@ class BoostedTerm:
         # The finest level that each lane may use. A pair must first show that it is real.
         self.reach = np.full((n_outputs, LANES), -1.0 if len(bases) == 2 else np.inf)
         self.table = np.zeros((n_outputs, math.prod(shape), LANES), np.float32)
-        self.fall = self.last_threshold = 0.0
-        self.top_score = 0.0  # At the last visit,
-        self.rounds_rested = 0  # which was so long ago.
+        # The last visit: its threshold, its top score, the fall in the loss, and the rounds since.
+        self.last_threshold = self.top_score = self.fall = 0.0
+        self.rounds_rested = 0
         self.set_outside(None)
 
     def set_outside(self, outside: np.ndarray | None) -> None:

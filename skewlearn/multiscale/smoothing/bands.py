@@ -21,6 +21,9 @@ from skewlearn.multiscale.smoothing.scales import DOUBTED_LEVELS, Atoms, centred
 LEVEL = 0.95
 # The doubt about scales that were not found. A feature that bends at all may well bend some more.
 UNSEEN, UNSEEN_IF_STRAIGHT = 0.45, 0.02
+# But a straight fit says little where all the rows together have no more than this precision, in
+# log odds or in sds of y. So many rare events have no more, and could miss a wave of height 1.
+FAINT_PRECISION = 30
 INHERITED = 0.5  # Of the variance of the bumps one level wider, at the same place.
 FEW_FEATURES = 10  # With more, each is less likely to hide an effect, and that share falls.
 
@@ -73,7 +76,10 @@ def band_alone(
 def _widened(
     atoms: Atoms, prior: Prior, precisions: np.ndarray, row_variance: float, doubt: float
 ) -> Prior:
-    unseen = UNSEEN if prior.curves[1:].any() else UNSEEN_IF_STRAIGHT
+    unseen = UNSEEN
+    if not prior.curves[1:].any():
+        unseen *= FAINT_PRECISION / max(precisions.sum(), FAINT_PRECISION)
+        unseen = max(unseen, UNSEEN_IF_STRAIGHT)
     curves = with_doubt(atoms, prior, precisions, row_variance, doubt * unseen, 1).curves
     curves = curves + _finer_detail(atoms, prior.curves, precisions)
     # The line, and a label, may be as large as one row's noise: the data alone then set the band.

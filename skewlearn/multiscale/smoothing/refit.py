@@ -13,9 +13,8 @@ from skewlearn.multiscale.smoothing.posterior import TINY, Posterior
 from skewlearn.multiscale.smoothing.scales import Atoms, centred_squares, learn_prior, with_doubt
 
 LANE_STEPS = 3  # A lane lacks a seventh of the rows, so each step leaves about a seventh to go.
-GROUP_CAUTION = (
-    1.6  # The groups' share of the noise is measured only roughly, so luck goes further.
-)
+# The groups' share of the noise is measured only roughly, so luck goes further.
+GROUP_CAUTION = 1.6
 
 
 class Setting(NamedTuple):

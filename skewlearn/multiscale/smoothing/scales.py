@@ -120,9 +120,8 @@ class _CurveVariances:
 
     def final(self, noise: float) -> np.ndarray:
         of_all = np.zeros(len(self.is_tried))
-        of_all[self.is_tried] = self.variances * (
-            self.variances * self.information > SLIGHT * noise
-        )
+        is_kept = self.variances * self.information > SLIGHT * noise
+        of_all[self.is_tried] = self.variances * is_kept
         return of_all
 
 
