@@ -4,8 +4,8 @@ Atom k scores |c_k| sqrt(prior_k / (G_k + ridge)), where c_k is its sum against 
 its sum of squares, and the prior falls with its level. Adding one atom a round would be slow, so:
 
 1. Start with a threshold at the top score.
-2. Each round, lower the threshold, visit each term, and add every atom that scores above it. Early
-   rounds add a few wide bumps, and later ones many narrow ones.
+2. Each round, lower the threshold, visit each term, and add every atom that scores above it. The
+   prior favours wide bumps, so they pass it first, and the detail follows as it falls.
 3. A model for each inner fold is boosted in step with the one on all rows. Stop when their held-out
    error has stalled, and go back to the round where it was lowest. The mean of all those models
    is kept, since it is steadier than any one.
