@@ -150,7 +150,7 @@ def slowest_on_large_sets(result: Comparison) -> list[Figure]:
 def booster_trees(quick: bool) -> Comparison:
     method = (
         "Both at their defaults. The error is RMSE. The trees' default of 20 rows a leaf is too "
-        "many for the smallest sets, so the last figure leaves those out."
+        "many for the smallest sets, so one figure leaves those out."
     )
     title = "Booster and HistGradientBoosting"
     result = compare(title, method, default, histogram_trees, sets(quick), (1.02, 1.5))
