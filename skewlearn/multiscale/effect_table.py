@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 
 from skewlearn._shared.columns import DATES, DURATIONS, SECONDS_A_DAY
 from skewlearn.multiscale.basis import Axis
-from skewlearn.multiscale.model import AdditiveModel
+from skewlearn.multiscale.model import STANDARD_ERRORS, AdditiveModel
 
-STANDARD_ERRORS = float(ndtri(0.975))  # On each side of a 95% band.
 OTHER_LABELS = "(other)"
 
 

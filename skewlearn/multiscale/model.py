@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtri
 
 from skewlearn._shared.compiled import compiled
 from skewlearn.multiscale.basis import Axis, Basis
@@ -22,6 +23,8 @@ MISSING, OTHER = -2, -1  # The last two nodes of every axis.
 PURIFYING_RIDGE = 1e-9  # Far above rounding, and far below any effect.
 TILT = 1e-8  # Of a pair's size, and the same.
 NEAR = 0.1  # Of a numeric axis: about the width of a pair's middling bumps.
+BAND_QUANTILE = 0.975  # The upper edge of a 95% band,
+STANDARD_ERRORS = float(ndtri(BAND_QUANTILE))  # which lies so far from the effect.
 
 
 class Effects(NamedTuple):

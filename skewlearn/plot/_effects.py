@@ -6,7 +6,7 @@ import numpy as np
 
 from skewlearn._shared.checks import check_number
 from skewlearn.multiscale.base import MultiscaleBooster, find_outputs, find_term
-from skewlearn.multiscale.effect_table import STANDARD_ERRORS
+from skewlearn.multiscale.model import STANDARD_ERRORS
 from skewlearn.plot._rulers import lay_out
 from skewlearn.plot._shared import BLUE, GREY, axes, heat_map, label_rows, literal
 

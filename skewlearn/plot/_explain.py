@@ -9,7 +9,7 @@ import numpy as np
 from skewlearn._shared.checks import check_number
 from skewlearn._shared.frames import as_table, columns_of
 from skewlearn.multiscale.base import find_outputs, offsets_for
-from skewlearn.multiscale.effect_table import STANDARD_ERRORS
+from skewlearn.multiscale.model import STANDARD_ERRORS
 from skewlearn.plot._effects import check_term, scale_name
 from skewlearn.plot._shared import BLUE, GREY, RED, axes, label_rows
 

@@ -11,18 +11,19 @@ models, plus its own mean square wherever too few rows are near to say otherwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
 
 from skewlearn._shared.threads import blocks
-from skewlearn.multiscale.model import MISSING, OTHER
+from skewlearn.multiscale.model import BAND_QUANTILE, MISSING, OTHER, STANDARD_ERRORS
 from skewlearn.multiscale.smoothing.posterior import TINY, Posterior, Prior
 from skewlearn.multiscale.smoothing.scales import DOUBTED_LEVELS, Atoms, centred_squares, with_doubt
 
-LEVEL = 0.95
-# The doubt about scales that were not found. A feature that bends at all may well bend some more.
+# The doubt about scales that were not found, as a share of each wide atom's sampling variance.
+# A feature that bends at all may well bend some more. These shares, and INHERITED, were tuned so
+# that bands on simulated effects cover about 95% of the rows.
 UNSEEN, UNSEEN_IF_STRAIGHT = 0.45, 0.02
-# But a straight fit says little where all the rows together have no more than this precision, in
-# log odds or in sds of y. So many rare events have no more, and could miss a wave of height 1.
+# A straight fit keeps the full doubt until the rows' total precision, in log odds or in sds of y,
+# passes this. Thirty rare events give about that much, and could miss a wave of height 1.
 FAINT_PRECISION = 30
 INHERITED = 0.5  # Of the variance of the bumps one level wider, at the same place.
 FEW_FEATURES = 10  # With more, each is less likely to hide an effect, and that share falls.
@@ -32,7 +33,7 @@ MIN_FIXED = 0.1  # The least share of a direction's precision that must come fro
 MAX_LABELS = 64  # Of a feature. Its rarer nodes are too uncertain for other features to matter.
 MAX_DIRECTIONS, MAX_PRODUCTS = 1000, 1e10  # Rows times directions squared: a tenth of a second.
 ROWS_PER_DIRECTION = 3  # With fewer, features would be confounded by chance alone.
-BLOCK_ROWS = 2048
+BLOCK_ROWS = 2048  # With MAX_DIRECTIONS, 8 MB of float32 at a time.
 ROUNDING = 1e-5  # Of float32 sums. It keeps the system of two equal features solvable.
 
 
@@ -76,18 +77,19 @@ def band_alone(
 def _widened(
     atoms: Atoms, prior: Prior, precisions: np.ndarray, row_variance: float, doubt: float
 ) -> Prior:
-    unseen = UNSEEN
-    if not prior.curves[1:].any():
+    """The prior, with room for the scales, the line and the labels that the fit left out."""
+    unseen, is_straight = UNSEEN, not prior.curves[1:].any()
+    if is_straight:
         unseen *= FAINT_PRECISION / max(precisions.sum(), FAINT_PRECISION)
         unseen = max(unseen, UNSEEN_IF_STRAIGHT)
-    curves = with_doubt(atoms, prior, precisions, row_variance, doubt * unseen, 1).curves
+    curves = with_doubt(atoms, prior, precisions, row_variance, doubt * unseen, decay=1).curves
     curves = curves + _finer_detail(atoms, prior.curves, precisions)
     # The line, and a label, may be as large as one row's noise: the data alone then set the band.
     curves[:1] += doubt * row_variance
     nodes = prior.nodes.copy()
-    unordered = (
-        atoms.singles[atoms.singles == len(nodes) + MISSING] if len(curves) else atoms.singles
-    )
+    unordered = atoms.singles
+    if len(curves):  # Among numbers, only "missing" is a label.
+        unordered = unordered[unordered == len(nodes) + MISSING]
     nodes[unordered] += row_variance
     return Prior(curves, nodes)
 
@@ -165,8 +167,7 @@ def jackknife(tables: np.ndarray) -> np.ndarray:
 
 def for_few(n_groups: int) -> float:
     """What widens a variance that was measured on few groups, so that normal bands cover."""
-    upper = (1 + LEVEL) / 2
-    return float(stdtrit(n_groups - 1, upper) / ndtri(upper)) ** 2
+    return float(stdtrit(n_groups - 1, BAND_QUANTILE) / STANDARD_ERRORS) ** 2
 
 
 def pair_variances(tables: np.ndarray, shares: np.ndarray, near: np.ndarray) -> np.ndarray:
