@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core.caching import FunctionCache, NullCache
@@ -23,6 +24,7 @@ from numba.np.ufunc import parallel
 
 # numba's own cache notices edits to a loop's file, but not to the instructions in this one.
 _THIS_SOURCE = zlib.crc32(pkgutil.get_data(__name__, "compiled.py") or b"")
+CACHE_LINE = 64  # Bytes.
 
 
 def n_threads() -> int:
@@ -100,6 +102,12 @@ lowest_one = trailing_zeros  # The place of a word's lowest 1, in one instructio
 def count_ones(typing: Any, word: Any) -> Any:
     """The number of ones in a word, in one instruction."""
     return types.int64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
+
+
+def aligned(size: int, allocate: Callable[[int], np.ndarray]) -> np.ndarray:
+    """Doubles, from `np.zeros` or `np.empty`, placed so that no vector straddles a cache line."""
+    spare = allocate(size + CACHE_LINE)
+    return spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]
 
 
 def on_vectors(width: int, *, is_test: bool = False) -> Callable[[Callable[..., Any]], Any]:

@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skewlearn._shared.compiled import compiled, lowest_one, n_threads, on_vectors, subroutine
+from skewlearn._shared.compiled import (
+    aligned,
+    compiled,
+    lowest_one,
+    n_threads,
+    on_vectors,
+    subroutine,
+)
 from skewlearn._shared.threads import blocks, in_threads, progress
 from skewlearn.walsh.bits import BLOCK_CELLS, Bits, to_csr
 from skewlearn.walsh.packed import WORD, PackedColumns
@@ -58,14 +65,18 @@ def scan_all(bits: Bits, z: np.ndarray, weights: Any, order: int, verbose: bool)
     # Each thread fills a table of its own, which must be worth making and adding up.
     worthwhile = visits_a_row * n_rows / (N_SUMS * size + THREAD_VISITS)
     n_tables = int(np.clip(min(worthwhile, MAX_TABLE_ROWS / size), 1, n_threads()))
-    tables = [np.zeros((size, N_SUMS)) for _ in range(n_tables)]
+    tables = [aligned(size * N_SUMS, np.zeros).reshape(size, N_SUMS) for _ in range(n_tables)]
     pieces = blocks(n_rows, min(n_rows / n_tables + 1, CALL_VISITS / visits_a_row))
+    pair_places = last[2] - after[2] - (n - 1) if order >= 2 else last[:0]
 
     def add(job: tuple[np.ndarray, slice]) -> None:
-        table, rows = job
-        indptr = X.indptr[rows.start : rows.stop + 1]
-        w = z[:0] if weights is None else weights[rows]
-        _add_rows(table, indptr, X.indices, z[rows], w, last, after)
+        table, piece = job
+        indptr = X.indptr[piece.start : piece.stop + 1]
+        w = z[:0] if weights is None else weights[piece]
+        rows = _by_length(indptr), indptr, X.indices, z[piece], w
+        _add_short_terms(table, rows, order, pair_places)
+        if order >= 3:
+            _add_long_terms(table, rows, last, after)
 
     for turn in progress(blocks(len(pieces), n_tables), verbose, "scan"):
         in_threads(add, zip(tables, pieces[turn], strict=False))
@@ -80,76 +91,83 @@ def _add(table: Any, place: Any, sums: Any) -> None:
 
 
 @compiled
-def _add_rows(
-    table: np.ndarray,
-    indptr: np.ndarray,
-    columns: np.ndarray,
-    z: np.ndarray,
-    weights: np.ndarray,
-    last: np.ndarray,
-    after: np.ndarray,
-) -> None:
-    """Add each row to the subsets of its ones. Empty `weights` stand for weights of 1.
+def _add_short_terms(table: np.ndarray, rows: tuple, order: int, pair_places: np.ndarray) -> None:
+    """Add each row to its subsets of up to two ones. The pair (a, b) is at pair_places[a] + b.
 
     Here and in other loops, an unsigned index spares numba its test for a negative one.
     """
-    order = len(last) - 1
-    head = np.empty(order, np.int64)
-    for first in range(0, len(z), SORTED_ROWS):
-        for row in _by_length(indptr, first, min(first + SORTED_ROWS, len(z))):
-            start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
-            w = weights[row] if len(weights) else 1.0
-            sums = (1.0, w, w * z[row], w * z[row] * z[row])
-            _add(table, 0, sums)
-            if order >= 1:
-                for a in range(start, stop):
-                    _add(table, 1 + columns[np.uint64(a)], sums)
+    turns, indptr, columns, z, weights = rows
+    for row in turns:
+        start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
+        sums = _sums(z, weights, row)
+        _add(table, 0, sums)
+        for a in range(start, stop if order >= 1 else start):
+            column = columns[np.uint64(a)]
+            _add(table, 1 + column, sums)
             if order >= 2:
-                _add_pairs(table, last[2], columns, start, stop, sums, after)
-            for k in range(3, min(order, int(stop - start)) + 1):
-                # Step `head` through the choices of the first k - 2 ones, like an odometer.
-                depth, head[0] = 0, start - 1
-                while depth >= 0:
-                    head[depth] += 1
-                    if head[depth] > stop - (k - depth):  # Too few ones are left: carry.
-                        depth -= 1
-                    elif depth < k - 3:
-                        head[depth + 1] = head[depth]
-                        depth += 1
-                    else:
-                        base = last[k]
-                        for i in range(k - 2):
-                            base -= after[k - i, columns[head[i]]]
-                        _add_pairs(table, base, columns, head[depth] + 1, stop, sums, after)
+                _add_later(table, pair_places[np.uint64(column)], columns, column, stop, sums)
 
 
-@subroutine()
-def _by_length(indptr: np.ndarray, first: int, stop: int) -> np.ndarray:
-    """Rows by their number of ones, so that the processor can foresee the end of each loop."""
-    lengths, rows = np.empty(stop - first, np.uint64), np.empty(stop - first, np.uint64)
-    begins, ends = indptr[first:stop], indptr[first + 1 : stop + 1]
-    for i in range(len(lengths)):
-        lengths[i] = min(ends[i] - begins[i], LONG_ROW)
-    places = np.zeros(LONG_ROW + 2, np.uint64)  # A counting sort: where each length's next goes.
-    for length in lengths:
-        places[length + np.uint64(1)] += np.uint64(1)
-    for shorter in range(LONG_ROW):
-        places[shorter + 1] += places[shorter]
-    for i, length in enumerate(lengths):
-        rows[places[length]] = first + i
-        places[length] += np.uint64(1)
+@compiled
+def _add_long_terms(table: np.ndarray, rows: tuple, last: np.ndarray, after: np.ndarray) -> None:
+    """Add each row to its subsets of three ones or more."""
+    turns, indptr, columns, z, weights = rows
+    head = np.empty(len(last), np.int64)
+    for row in turns:
+        start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
+        sums = _sums(z, weights, row)
+        for k in range(3, min(len(last) - 1, int(stop - start)) + 1):
+            # Step `head` through the choices of the first k - 2 ones, like an odometer.
+            depth, head[0] = 0, start - 1
+            while depth >= 0:
+                head[depth] += 1
+                if head[depth] > stop - (k - depth):  # Too few ones are left: carry.
+                    depth -= 1
+                elif depth < k - 3:
+                    head[depth + 1] = head[depth]
+                    depth += 1
+                else:
+                    base = last[k] - (after.shape[1] - 1)
+                    for i in range(k - 2):
+                        base -= after[k - i, columns[head[i]]]
+                    for a in range(head[depth] + 1, stop - 1):
+                        column = columns[np.uint64(a)]
+                        place = base - after[2, np.uint64(column)]
+                        _add_later(table, place, columns, column, stop, sums)
+
+
+@subroutine(forceinline=True)
+def _sums(z: np.ndarray, weights: np.ndarray, row: int) -> tuple[float, ...]:
+    """What a row adds to a term. Empty `weights` stand for weights of 1."""
+    w = weights[row] if len(weights) else 1.0
+    return 1.0, w, w * z[row], w * z[row] * z[row]
+
+
+@subroutine(forceinline=True)
+def _add_later(table: Any, place: int, columns: Any, column: int, stop: int, sums: Any) -> None:
+    """Add at place + b, for each one b after `column` in the row that ends at `stop`."""
+    at = np.uint64(stop - 1)
+    while columns[at] != column:  # A counted loop would be unrolled, which slows one so short.
+        _add(table, place + columns[at], sums)
+        at -= np.uint64(1)
+
+
+@compiled
+def _by_length(indptr: np.ndarray) -> np.ndarray:
+    """Each block's rows by their number of ones, so that the processor can foresee loops' ends."""
+    rows, lengths = np.empty(len(indptr) - 1, np.uint32), np.empty(SORTED_ROWS, np.uint32)
+    for first in range(0, len(rows), SORTED_ROWS):
+        begins, ends = indptr[first:], indptr[first + 1 : first + 1 + SORTED_ROWS]
+        places = np.zeros(LONG_ROW + 2, np.uint32)  # A counting sort: where each length goes next.
+        for i in range(len(ends)):
+            lengths[i] = min(ends[i] - begins[i], LONG_ROW)
+            places[lengths[i] + np.uint64(1)] += 1
+        for shorter in range(LONG_ROW):
+            places[shorter + 1] += places[shorter]
+        for i in range(len(ends)):
+            rows[np.uint64(first + places[lengths[i]])] = first + i
+            places[lengths[i]] += 1
     return rows
-
-
-@subroutine(inline="always")
-def _add_pairs(
-    table: np.ndarray, base: int, columns: np.ndarray, start: int, stop: int, sums: Any, after: Any
-) -> None:
-    """Add a row to the terms that end in two of columns[start:stop]."""
-    for a in range(start, stop - 1):
-        place = base - after[2, np.uint64(columns[np.uint64(a)])] - (after.shape[1] - 1)
-        for b in range(a + 1, stop):
-            _add(table, place + columns[np.uint64(b)], sums)
 
 
 def _scan_by_products(bits: Bits, z: np.ndarray, weights: Any, verbose: bool) -> np.ndarray:
@@ -184,7 +202,7 @@ def scan_listed(
     """The table of the terms in a list, found by intersecting packed columns."""
     X = to_csr(bits)
     table = np.zeros((len(terms), N_SUMS))
-    w = np.ones(len(z)) if weights is None else weights
+    w = z[:0] if weights is None else weights
 
     def add(packed: PackedColumns, rows: slice, part: slice) -> None:
         _add_marked(table[part], packed.marks(terms[part], odd=False), z[rows], w[rows])
@@ -200,6 +218,5 @@ def _add_marked(table: np.ndarray, marks: np.ndarray, z: np.ndarray, w: np.ndarr
     for j in range(len(marks)):
         for word, bits in enumerate(marks[j]):
             while bits:
-                row = WORD * word + np.int64(lowest_one(bits))
-                _add(table, j, (1.0, w[row], w[row] * z[row], w[row] * z[row] * z[row]))
+                _add(table, j, _sums(z, w, WORD * word + np.int64(lowest_one(bits))))
                 bits &= bits - np.uint64(1)

@@ -10,21 +10,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skewlearn._shared.checks import check_target, check_unmasked
-from skewlearn._shared.compiled import compiled, on_vectors
+from skewlearn._shared.compiled import aligned, compiled, on_vectors
 
 WIDTH = 4  # The doubles in a 256-bit vector register.
 GROUP = 8  # The vectors that one step holds, which leaves half of 16 registers to work in.
 SMALLEST = WIDTH * GROUP
-CACHE_LINE = 64  # Bytes.
 
 
 def walsh_transform(values: ArrayLike) -> np.ndarray:
-    """The Walsh coefficients of a table of 2^n values: w_j = 2^-n sum_x f(x) (-1)^(j.x).
+    r"""The Walsh coefficients of a table: :math:`w_j = 2^{-n} \sum_x f(x) (-1)^{j \cdot x}`.
 
-    Rows x and terms j are both numbered in binary, the first feature most significant.
+    Its :math:`2^n` rows and terms are numbered in binary, the first feature most significant.
 
-    Examples
-    --------
+    >>> from skewlearn import walsh_transform
     >>> walsh_transform([1, 2, 4, 9]).tolist()
     [4.0, -1.5, -2.5, 1.0]
     """
@@ -32,10 +30,9 @@ def walsh_transform(values: ArrayLike) -> np.ndarray:
 
 
 def inverse_walsh_transform(coefficients: ArrayLike) -> np.ndarray:
-    """The table with these coefficients: f(x) = sum_j w_j (-1)^(j.x).
+    r"""The table with these coefficients: :math:`f(x) = \sum_j w_j (-1)^{j \cdot x}`.
 
-    Examples
-    --------
+    >>> from skewlearn import inverse_walsh_transform
     >>> inverse_walsh_transform([4, -1.5, -2.5, 1]).tolist()
     [1.0, 2.0, 4.0, 9.0]
     """
@@ -56,9 +53,7 @@ def _transform(values: ArrayLike, mean: bool) -> np.ndarray:
         table = check_target(table, size, "The table")
     # Zeros after a short table leave its own outputs as they were.
     padded = table if size >= SMALLEST else np.pad(table, (0, SMALLEST - size))
-    spare = np.empty(len(padded) + CACHE_LINE // padded.itemsize)
-    skipped = -spare.ctypes.data % CACHE_LINE // padded.itemsize  # No vector straddles a line.
-    out = spare[skipped : skipped + len(padded)]
+    out = aligned(len(padded), np.empty)
     _butterflies(padded.reshape(-1, WIDTH), out.reshape(-1, WIDTH), 1 / size if mean else 1.0)
     if not np.isfinite(out[0]):  # The first output sums every input, so one look finds any NaN.
         check_target(table, size, "The table")
