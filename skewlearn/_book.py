@@ -2,6 +2,7 @@
 
 import html
 import io
+import sys
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 from pathlib import Path
@@ -10,6 +11,7 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from skewlearn import _drawn
 from skewlearn.walsh.terms import Term
 
 # One colour for each method throughout, from the Okabe-Ito and Tol colour-blind-safe palettes.
@@ -35,7 +37,7 @@ COLOURS = {
 
 
 def use_style() -> None:
-    """Set matplotlib's defaults to the book's."""
+    """Set matplotlib's defaults to the book's. In a notebook, record what each figure draws."""
     cycle = [COLOURS[name] for name in ("dss", "plain", "debiased", "sparse", "centred")]
     plt.rc("figure", figsize=(7, 3.4), dpi=110)
     plt.rc("figure.constrained_layout", use=True)
@@ -43,6 +45,9 @@ def use_style() -> None:
     plt.rc("axes", titlesize=10, prop_cycle=f"cycler(color={cycle})")
     plt.rc("axes.spines", top=False, right=False)
     plt.rc("legend", frameon=False, fontsize=9)
+    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
+        formatter = shell.display_formatter.mimebundle_formatter
+        formatter.for_type(Figure, lambda figure: ({}, _drawn.metadata(figure)))
 
 
 def quote(**texts: str) -> None:
@@ -82,7 +87,8 @@ def frame(figure: Figure, label: str) -> None:
     image = io.BytesIO()
     figure.savefig(image, format="png")
     plt.close(figure)
-    display(HTML(f'<span class="frame-label">{html.escape(label)}</span>'), Image(image.getvalue()))
+    display(HTML(f'<span class="frame-label">{html.escape(label)}</span>'))
+    display(Image(image.getvalue()), metadata=_drawn.metadata(figure))
 
 
 def draw_lattice(ax: Axes, means: Mapping[Term, float], true: Term, colour: str) -> None:
@@ -109,6 +115,6 @@ def data_file(name: str) -> Path:
     if not path.exists():
         raise FileNotFoundError(
             f"This chapter needs {name}. Download it from the book's Data sources page, or copy "
-            "it from book/data in the repository, into a folder named data beside the notebook."
+            "it from book/data in the source, into a folder named data beside the notebook."
         )
     return path

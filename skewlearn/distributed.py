@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from skewlearn._evidence.hashes import table_keys
 from skewlearn._shared import checks
 from skewlearn._shared.columns import LABELS, NUMBERS, Format, as_objects, find_format, read_columns
 from skewlearn._shared.frames import Column, as_table, check_columns, columns_of
-from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.threads import blocks
 from skewlearn._shared.weights import check_weights
 from skewlearn.multiscale.base import fit_chunks, read_options
@@ -61,8 +61,9 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     Examples
     --------
     >>> import dask.array as da
-    >>> from skewlearn import DSSRegressor
-    >>> fit(DSSRegressor(), da.from_array([[0], [0], [1]], chunks=2), [1, 1, 5]).spectrum_[(0,)]
+    >>> from skewlearn import DSSRegressor, distributed
+    >>> X = da.from_array([[0], [0], [1]], chunks=2)
+    >>> distributed.fit(DSSRegressor(), X, [1, 1, 5]).spectrum_[(0,)]
     -2.0
     """
     is_scan = isinstance(estimator, SingleScanRegressor)
@@ -184,7 +185,7 @@ def _distinct(column: Column) -> Column:
     if column.cells.dtype.kind in "biufcmM":
         return column._replace(cells=column.cells[:1])
     cells = np.fromiter(set(column.cells.tolist()), object)
-    return column._replace(cells=cells[np.argsort(row_keys([cells]))[:JUDGED_CELLS]])
+    return column._replace(cells=cells[np.argsort(table_keys([cells]))[:JUDGED_CELLS]])
 
 
 def _join_cells(first: list[Column], second: list[Column]) -> list[Column]:

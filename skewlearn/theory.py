@@ -1,7 +1,8 @@
-"""Exact means, bias bounds and variances of the plain estimate and of DSS, on independent bits.
+r"""Exact means, bias bounds and variances of the plain estimate and of DSS, on independent bits.
 
-Throughout, `p` is the chance of a 1: one number, or one for each bit. mu_l = 1 - 2 p_l, and mu_j
-is the product of mu_l over the bits of j. Results for DSS are conditional on no cell being empty.
+Throughout, `p` is the chance of a 1: one number, or one for each bit. A bit's mean sign is
+:math:`\mu_l = 1 - 2 p_l`, and :math:`\mu_j` is the product of those over the bits of j. Results for
+DSS are conditional on no cell being empty.
 """
 
 import numpy as np
@@ -27,7 +28,10 @@ MAX_VARIANCE_ORDER = 12  # Each of a term's cells needs a pass over the spectrum
 def mdft_variance(
     spectrum: Spectrum, p: ArrayLike, term: Term, n_rows: int, *, noise: float = 0.0
 ) -> float:
-    """(E y^2 - (E w_j)^2) / N, where y is f plus noise of sd `noise`."""
+    r"""The variance of the plain estimate, where y is f plus noise of sd `noise`.
+
+    .. math:: \frac{\mathbb{E}[y^2] - \mathbb{E}[\hat w_j]^2}{N}
+    """
     check_number("n_rows", n_rows, 1, whole=True)
     mean, variance = _moments(spectrum, mean_signs(spectrum, p))
     estimate = mdft_mean(spectrum, p, terms=[term])[term]
@@ -37,9 +41,11 @@ def mdft_variance(
 def dss_variance(
     spectrum: Spectrum, p: ArrayLike, term: Term, n_rows: int, *, noise: float = 0.0
 ) -> float:
-    """4^-k sum over cells u of var(y | u) E[1 / N_u], where y is f plus noise of sd `noise`.
+    r"""The variance of DSS, where y is f plus noise of sd `noise`.
 
-    Each count N_u is taken as binomial given that it is not 0. That is exact but for the slight
+    .. math:: 4^{-k} \sum_u \operatorname{Var}(y \mid u) \, \mathbb{E}[1 / N_u]
+
+    Each cell's count is taken as binomial given that it is not 0. That is exact but for the slight
     effect of the other cells not being empty either. A cell that cannot occur gives `inf`.
     """
     from scipy.stats import binom

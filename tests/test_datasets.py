@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from skewlearn import Spectrum, datasets
+from skewlearn import LandscapeRegressor, Spectrum, datasets
 
 SHAPES = [(250, 1), (37, 1), (43, 2), (330, 8), (4177, 8), (65536, 16)]
 
@@ -17,6 +17,17 @@ def test_each_set_has_its_size_names_and_credit(name, shape):
 
 def test_the_landscape_is_in_binary_order():
     assert (datasets.load("ribozyme").data @ 2 ** np.arange(16)[::-1] == np.arange(2**16)).all()
+
+
+def test_pard3_is_every_sequence_with_its_error_and_fits_in_any_form():
+    bunch, (frame, y) = datasets.load("ParD3"), datasets.load("pard3", True, as_frame=True)
+    assert bunch.data.shape == frame.shape == (len(set(frame["sequence"])), 1) == (20**3, 1)
+    assert (bunch.data[1, 0], bunch.stderr[1], bunch.target[1]) == ("AAC", 0.12, -1.272)
+    assert bunch.feature_names == ["sequence"] and bunch.DESCR.startswith("pard3")
+    rows = slice(None, None, 41)
+    forms = bunch.data[rows], frame[rows], frame["sequence"][rows]
+    fits = [LandscapeRegressor().fit(X, y[rows]).predict(X) for X in forms]
+    np.testing.assert_array_equal(fits[1:], [fits[0]] * 2)
 
 
 def test_an_unknown_name_lists_the_known():

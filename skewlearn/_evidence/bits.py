@@ -7,11 +7,10 @@ from scipy import sparse
 
 from skewlearn._evidence.copies import chance_of_match, count_evidence, merge_copies
 from skewlearn._evidence.folds import are_heavy
-from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.threads import blocks
 from skewlearn._shared.weights import are_counts, centre_and_scale
 from skewlearn.scan.loops import COUNT
-from skewlearn.scan.rows import distinct_rows
+from skewlearn.scan.rows import distinct_rows, row_keys
 from skewlearn.scan.tally import Tally, map_cells, scanned_terms
 from skewlearn.walsh.bits import to_csr
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skewlearn._shared.hashes import row_keys
+from skewlearn._evidence.hashes import table_keys
 
 # An observation is heavy if it has over this share of all the weight, and so many times the median.
 HEAVY_SHARE, HEAVY_RATIO = 0.02, 10
@@ -37,4 +37,4 @@ def deal(
 
 def reshuffled(keys: np.ndarray, seed: int) -> np.ndarray:
     """Other keys for the same rows, in an order that has nothing to do with the first."""
-    return row_keys([(keys >> np.uint64(11)).astype(float) + seed])  # A float holds 53 bits.
+    return table_keys([(keys >> np.uint64(11)).astype(float) + seed])  # A float holds 53 bits.

@@ -29,15 +29,16 @@ MAX_WORST_SHARE = 0.5  # Far out of the reach of normal errors.
 
 
 class BayesianFourierRegressor(BitsRegressor):
-    """A Gaussian process whose prior mixes every scale, read in the Walsh basis.
+    r"""A Gaussian process whose prior mixes every scale, read in the Walsh basis.
 
-    The kernel is s^2 / (1 + d), where d adds a rate a_l for each bit in which two rows differ. The
-    rates, s and the noise maximise the marginal likelihood, on 1,500 rows if there are more. The
-    kernel is diagonal in the Walsh basis, so every coefficient has a posterior in closed form.
+    The kernel is :math:`\sigma_f^2 / (1 + D)`, where D adds a rate :math:`\theta_l` for each bit in
+    which two rows differ. These and the noise maximise the marginal likelihood, on 1,500 rows if
+    there are more. The kernel is diagonal in the Walsh basis, so every coefficient has a posterior
+    in closed form.
 
     Repeated rows are pooled, and their spread informs the noise. Weights are relative precisions,
-    such as 1 / se^2. Whole numbers give what the rows written out would: copies that chance does
-    not explain are one observation, which is that much more precise unless y says otherwise.
+    such as inverse variances. Whole numbers give what the rows written out would: copies that
+    chance does not explain are one observation, that much more precise unless y says otherwise.
 
     Where y has rare peaks that the fit cannot explain, the ratios of the rates are tuned on the
     ranks of y if that predicts held-out rows better. Tuning then takes two or three times as long.
@@ -65,13 +66,19 @@ class BayesianFourierRegressor(BitsRegressor):
     noise_ : float
         The sd of one measurement of average weight. The heaviest 5% are capped in that average.
     rates_ : ndarray
-        Each bit's a_l. The larger it is, the more that bit matters.
+        Each bit's :math:`\theta_l`. The larger it is, the more that bit matters.
     loo_residuals_ : ndarray
         Each distinct row's leave-one-out error, in predicted sds, in no particular order.
+    centre_, scale_ : float
+        The process is fitted to y less `centre_`, divided by `scale_`.
+    posterior_ : object
+        The process and its rows. Its field `signal` is :math:`\sigma_f^2`, in those scaled units.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
 
     Examples
     --------
-    >>> from skewlearn import Spectrum, datasets
+    >>> from skewlearn import BayesianFourierRegressor, Spectrum, datasets
     >>> X, y = datasets.make_skewed(Spectrum({(0, 1): 1}, 6), 200, 0.3, noise=0.1, random_state=0)
     >>> round(BayesianFourierRegressor().fit(X, y).spectrum_[0, 1], 1)
     1.0

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse, stats
 
 from skewlearn._evidence.bits import PreparedRows
-from skewlearn._shared.hashes import row_keys
+from skewlearn.scan.rows import row_keys
 
 # The unit of precision is a mean capped at this quantile, so that a row pinned by a huge weight
 # does not push the noise of all the others out of the range that tuning searches.

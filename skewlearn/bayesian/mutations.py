@@ -39,6 +39,7 @@ def apply_mutations(mutations: Iterable[Any], reference: str, *, start: int = 1)
 
     Examples
     --------
+    >>> from skewlearn import apply_mutations
     >>> apply_mutations(["M1V", "k2*, l3p", "wt"], "MKL")
     ['VKL', 'M*P', 'MKL']
     """

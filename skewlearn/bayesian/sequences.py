@@ -35,6 +35,7 @@ def encode_sequences(
 
     Examples
     --------
+    >>> from skewlearn import encode_sequences
     >>> X, names = encode_sequences(["AC", "AT", "GC", "GT"], "AC")
     >>> names, X.toarray().tolist()
     (['A1G', 'C2T'], [[0, 0], [0, 1], [1, 0], [1, 1]])

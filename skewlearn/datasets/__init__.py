@@ -14,7 +14,9 @@ from skewlearn.walsh.spectrum import Spectrum
 
 __all__ = ["NAMES", "load", "make_skewed", "skewed_bits"]
 
+# The tables of numbers. Programs loop over these, so the landscapes of letters are kept apart.
 NAMES = ("gauss3", "thurber", "diabetes43", "ozone", "abalone", "ribozyme_f1u")
+_OF_LETTERS = ("pard3",)
 _SHORT_NAMES = {"diabetes": "diabetes43", "ribozyme": "ribozyme_f1u"}
 
 
@@ -25,7 +27,10 @@ def load(name: str, return_X_y: bool = False, as_frame: bool = False) -> Any:
     ----------
     name : str
         "gauss3", "thurber", "diabetes43" (or "diabetes"), "ozone" and "abalone" are the boosting
-        paper's five sets. "ribozyme_f1u" (or "ribozyme") is a complete table over 16 bits.
+        paper's five sets. "ribozyme_f1u" (or "ribozyme") is a complete table over 16 bits. These
+        tables of numbers are listed in `NAMES`. "pard3" has one column of text: all 8,000
+        sequences of three amino acids, for `LandscapeRegressor`. Its bunch also has `stderr`, each
+        measurement's standard error.
     return_X_y : bool
         Return `(X, y)` in place of a bunch with `data`, `target`, `feature_names`,
         `target_name` and `DESCR`, the set's credit.
@@ -34,16 +39,23 @@ def load(name: str, return_X_y: bool = False, as_frame: bool = False) -> Any:
 
     Examples
     --------
-    >>> load("thurber").data.shape
+    >>> from skewlearn import datasets
+    >>> datasets.load("thurber").data.shape
     (37, 1)
     """
     name = _SHORT_NAMES.get(str(name).lower(), str(name).lower())
-    check_option("name", name, NAMES)
+    check_option("name", name, NAMES + _OF_LETTERS)
     folder = resources.files(__name__)
     lines = gzip.decompress((folder / f"{name}.csv.gz").read_bytes()).decode().splitlines()
     *features, target = lines[0].split(",")
-    table = np.loadtxt(lines[1:], delimiter=",")
-    X, y = table[:, :-1].copy(), table[:, -1].copy()
+    extras = {}
+    if name in _OF_LETTERS:
+        X = np.loadtxt(lines[1:], str, delimiter=",", usecols=[0], ndmin=2)
+        extras["stderr"], y = np.loadtxt(lines[1:], delimiter=",", usecols=[1, 2]).T.copy()
+        features.remove("stderr")
+    else:
+        table = np.loadtxt(lines[1:], delimiter=",")
+        X, y = table[:, :-1].copy(), table[:, -1].copy()
     if as_frame:
         import pandas as pd
 
@@ -52,7 +64,8 @@ def load(name: str, return_X_y: bool = False, as_frame: bool = False) -> Any:
         return X, y
     notices = (folder / "NOTICE").read_text(encoding="utf-8").split("\n\n")
     credit = next(notice for notice in notices if notice.startswith(name))
-    return Bunch(data=X, target=y, feature_names=features, target_name=target, DESCR=credit)
+    names = {"feature_names": features, "target_name": target}
+    return Bunch(data=X, target=y, **names, DESCR=credit, **extras)
 
 
 def skewed_bits(
@@ -64,7 +77,8 @@ def skewed_bits(
 
     Examples
     --------
-    >>> skewed_bits(2, 3, [0, 1, 0]).tolist()
+    >>> from skewlearn import datasets
+    >>> datasets.skewed_bits(2, 3, [0, 1, 0]).tolist()
     [[0, 1, 0], [0, 1, 0]]
     """
     check_number("n_rows", n_rows, 1, whole=True)

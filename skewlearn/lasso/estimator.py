@@ -23,9 +23,11 @@ TIE = 1e-9  # Errors, or weights, that differ by less than this share are equal.
 
 
 class FourierLassoCV(BitsRegressor):
-    """A cross-validated lasso on every product of up to `max_order` bits.
+    r"""A cross-validated lasso on every product of up to `max_order` bits.
 
-    It minimises mean(r^2) / 2 + alpha sum_j abs(b_j) over the effects b_j against each column's
+    .. math:: \min_b \; \frac{1}{2N} \sum_\text{rows} r^2 + \alpha \sum_j |b_j|
+
+    Here r is a row's residual, and :math:`b_j` is a product's effect against each column's
     commoner value, with y scaled to sd 1. Only a working set of products is ever formed, and one
     scan of the residual finds any that should join it. The folds judge two other fits too. One has
     effects against 0, in columns where 1 is commoner. The other is additive and close to ridge
@@ -50,11 +52,13 @@ class FourierLassoCV(BitsRegressor):
     alpha_, l1_ratio_ : float
         The penalty chosen, as `sklearn.linear_model.ElasticNet` names it.
     cv_score_ : float
-        The folds' R^2 at that penalty.
+        The folds' :math:`R^2` at that penalty.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
 
     Examples
     --------
-    >>> from skewlearn import Spectrum, datasets
+    >>> from skewlearn import FourierLassoCV, Spectrum, datasets
     >>> X, y = datasets.make_skewed(Spectrum({(3, 7): 1}, 20), 500, 0.2, noise=0.3, random_state=0)
     >>> round(FourierLassoCV().fit(X, y).spectrum_[3, 7])
     1

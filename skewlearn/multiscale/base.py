@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from skewlearn._evidence.hashes import table_keys
 from skewlearn._evidence.labels import warn_of_idle_text, warn_of_unseen_labels
 from skewlearn._evidence.wild import warn_of_wild_rows
 from skewlearn._shared import checks
 from skewlearn._shared.columns import Format, find_format, read_columns
 from skewlearn._shared.frames import as_table, check_columns, columns_of
-from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.threads import blocks, in_threads
 from skewlearn.multiscale.arguments import check_log_scale, read_directions, read_offset
 from skewlearn.multiscale.boosting.losses import Huber, LogLoss
@@ -130,7 +130,7 @@ class MultiscaleBooster(BaseEstimator):
         if groups is not None:
             groups = read_groups(groups, weights, len(y))
             contents = [*columns, y] if offsets is None else [*columns, y, offsets]
-            groups = shuffle_groups(groups, row_keys(contents), weights, options.seed)
+            groups = shuffle_groups(groups, table_keys(contents), weights, options.seed)
 
         def piece(rows: slice) -> Rows:
             others = (None if one is None else one[rows] for one in (weights, groups, offsets))

@@ -48,14 +48,34 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
 
     Attributes
     ----------
+    intercept_ : float
+        The score of a row to which no term contributes.
+    terms_ : list of tuples
+        The columns of each term. Every feature comes in order, and then the pairs.
+    term_names_ : list of str
+        A name for each term, such as "age" or "age × income".
+    term_importances_ : ndarray
+        Each term's mean absolute contribution over the training rows.
+    feature_importances_ : ndarray
+        Each feature's share of the importance. A pair's is split between its two features.
+    n_rounds_ : int
+        The number of rounds that cross-validation chose.
     cv_errors_ : ndarray of shape (n_rounds_ + 1,)
         The inner folds' error after each round, as a share of that of a constant. The last is
         hopeful, most of all on a small table, since all the rows choose that round's scales.
     has_offset_ : bool
         Whether `fit` was given an offset.
+    link_ : {"identity", "log"}
+        The scale on which the terms add.
+    model_ : object
+        The fitted model, which the methods read.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from skewlearn import MultiscaleBoostRegressor
     >>> x = np.arange(101.0)[:, None]
     >>> model = MultiscaleBoostRegressor().fit(x, 2 * x[:, 0])
     >>> model.predict([[25.5], [1000]]).round().tolist()
@@ -116,7 +136,7 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
         return map(self._mean, self._staged_scores(X, offset))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R^2: the share of y's variance that the predictions explain."""
+        """:math:`R^2`: the share of y's variance that the predictions explain."""
         return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def _mean(self, scores: np.ndarray) -> np.ndarray:
@@ -139,9 +159,17 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
     ----------
     classes_ : ndarray
         The labels, sorted; at most 200.
+    intercept_ : float or ndarray
+        The log odds of a row to which no term contributes or, with more classes, a score for each.
+    terms_, term_names_, term_importances_, feature_importances_
+        As in `MultiscaleBoostRegressor`. With more than two classes, importance is their mean.
+    n_rounds_, cv_errors_, has_offset_, model_, n_features_in_, feature_names_in_
+        As in `MultiscaleBoostRegressor`. The folds' error is the log-loss.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from skewlearn import MultiscaleBoostClassifier
     >>> x = np.arange(100.0)[:, None]
     >>> model = MultiscaleBoostClassifier().fit(x, np.where(x[:, 0] < 50, "low", "high"))
     >>> model.predict([[10], [90]]).tolist()

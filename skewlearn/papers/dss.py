@@ -17,9 +17,10 @@ from skewlearn.walsh.terms import Term, by_order, find, substitute
 
 
 class DSSRegressor(SingleScanRegressor):
-    """The deterministic single scan: w_j = 2^-k sum over j's cells u of psi(u) mean(y in u).
+    r"""The deterministic single scan: :math:`\hat w_j = 2^{-k} \sum_u \psi(u) \bar y_u`.
 
-    On independent bits it is unbiased for each term that no true term strictly contains.
+    The sum is over the cells u of the term's k bits, and :math:`\bar y_u` is a cell's mean. On
+    independent bits it is unbiased for each term that no true term strictly contains.
 
     Parameters
     ----------
@@ -34,11 +35,12 @@ class DSSRegressor(SingleScanRegressor):
 
     Attributes
     ----------
-    spectrum_, unidentified_, tally_
+    spectrum_, unidentified_, tally_, n_features_in_, feature_names_in_
         As in `MDFTRegressor`.
 
     Examples
     --------
+    >>> from skewlearn import DSSRegressor
     >>> DSSRegressor(debias=True).fit([[0], [0], [0], [1]], [1, 1, 1, 3]).spectrum_
     Spectrum({(): 2, (0,): -1}, n_features=1)
     """

@@ -11,10 +11,10 @@ from skewlearn.walsh.terms import Term
 
 
 class MDFTRegressor(SingleScanRegressor):
-    """The plain estimate of each Walsh coefficient: w_j = mean of y psi_j(x) over the rows.
+    r"""The plain estimate of each Walsh coefficient: the mean of :math:`y \psi_j(x)` over the rows.
 
     It is unbiased on uniform bits. When each bit is 1 with chance p, every true term i leaks into
-    it with the factor (1 - 2p)^|i xor j|.
+    it with the factor :math:`(1 - 2p)^{|i \oplus j|}`.
 
     Parameters
     ----------
@@ -37,9 +37,12 @@ class MDFTRegressor(SingleScanRegressor):
         The terms with an empty cell. Their standard error is infinite.
     tally_ : Tally
         The sums of all rows so far.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
 
     Examples
     --------
+    >>> from skewlearn import MDFTRegressor
     >>> MDFTRegressor().fit([[0], [0], [0], [1]], [1, 1, 1, 3]).spectrum_
     Spectrum({(): 1.5}, n_features=1)
     """

@@ -18,7 +18,7 @@ MAX_DRAWS = 2.0**62  # NumPy counts them in 64 signed bits.
 
 
 class ResamplingRegressor(TermwiseRegressor):
-    """For each term, draw N rows with chance 1 / (size of the row's cell), and average y psi_j.
+    r"""For each term, draw N rows so that its cells are equally likely; average :math:`y \psi_j`.
 
     Its mean over the draws is DSS, which is faster and less noisy: this class is for study.
 
@@ -32,11 +32,12 @@ class ResamplingRegressor(TermwiseRegressor):
 
     Attributes
     ----------
-    spectrum_, unidentified_
+    spectrum_, unidentified_, n_features_in_, feature_names_in_
         As in `MDFTRegressor`. The standard errors include the noise of the draws.
 
     Examples
     --------
+    >>> from skewlearn import ResamplingRegressor
     >>> X, y = [[0]] * 900 + [[1]] * 100, [1] * 900 + [-1] * 100
     >>> ResamplingRegressor(random_state=0).fit(X, y).spectrum_[(0,)]
     1.0

@@ -23,7 +23,7 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
 
     Each round slides a window of m sorted rows along every feature, and adds the bump that most
     lowers the squared error. This is the reference for the paper, and it overfits noisy data:
-    for daily use there is ``MultiscaleBoostRegressor``.
+    for daily use there is `MultiscaleBoostRegressor`.
 
     Parameters
     ----------
@@ -52,6 +52,8 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
         Each round's window m, in rows.
     kinds_ : list of str
         Whether each column held "numbers", "dates" or "durations". The last two count days.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
 
     Notes
     -----
@@ -63,7 +65,7 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
 
     Examples
     --------
-    >>> from skewlearn import datasets
+    >>> from skewlearn import ScaleSpaceBooster, datasets
     >>> X, y = datasets.load("gauss3", return_X_y=True)
     >>> model = ScaleSpaceBooster(n_rounds=10).fit(X, y)
     >>> model.score(X, y) > 0.98

@@ -21,15 +21,14 @@ def mdft_mean(
     max_order: int | None = None,
     terms: Iterable[Term] | None = None,
 ) -> Spectrum:
-    """The mean of the plain estimate: E w_j = sum over all i of w_i mu_(i xor j).
+    r"""The mean of the plain estimate of each term j: :math:`\sum_i w_i \mu_{i \oplus j}`.
 
-    Skew leaves hardly any of the 2^n means at 0. The result holds those in `terms`, or up to
+    Skew leaves hardly any of the means at 0. The result holds those in `terms`, or up to
     `max_order`. By default it holds all of them on up to 16 bits; on more, those up to the
     spectrum's own order, or 2 if that is higher.
 
-    Examples
-    --------
-    >>> mdft_mean(Spectrum({(0,): 1}, 2), 0.25)
+    >>> from skewlearn import Spectrum, theory
+    >>> theory.mdft_mean(Spectrum({(0,): 1}, 2), 0.25)
     Spectrum({(): 0.5, (0,): 1, (1,): 0.25, (0, 1): 0.5}, n_features=2)
     """
     n, mu = spectrum.n_features, mean_signs(spectrum, p)
@@ -47,13 +46,12 @@ def mdft_mean(
 
 
 def dss_mean(spectrum: Spectrum, p: ArrayLike) -> Spectrum:
-    """The mean of DSS: E w_j = sum over i containing j of w_i mu_(i - j).
+    r"""The mean of DSS for each term j: :math:`\sum_{i \supseteq j} w_i \mu_{i \setminus j}`.
 
     The result holds the subsets of the true terms. Every other term has mean 0.
 
-    Examples
-    --------
-    >>> dss_mean(Spectrum({(0,): 1}, 2), 0.25)
+    >>> from skewlearn import Spectrum, theory
+    >>> theory.dss_mean(Spectrum({(0,): 1}, 2), 0.25)
     Spectrum({(): 0.5, (0,): 1}, n_features=2)
     """
     means = substitute(spectrum.arrays.terms, spectrum.arrays.values, mean_signs(spectrum, p), 1)
@@ -61,7 +59,7 @@ def dss_mean(spectrum: Spectrum, p: ArrayLike) -> Spectrum:
 
 
 def mdft_bias_bound(spectrum: Spectrum, p: ArrayLike, term: Term) -> float:
-    """The sum of abs(w_i mu_(i xor j)) over every i other than j."""
+    r"""The bound :math:`\sum_{i \ne j} |w_i \mu_{i \oplus j}|` on the bias for the term j."""
     shared, k = _shared(spectrum, term)
     return _bound(spectrum, p, term, (shared < k) | (orders(spectrum.arrays.terms) > k))
 

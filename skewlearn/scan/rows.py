@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from skewlearn._shared.checks import check_row_order, check_target
-from skewlearn._shared.hashes import row_keys
 from skewlearn._shared.weights import check_weights, in_rows
 from skewlearn.walsh.bits import Bits, check_bits
 
@@ -23,6 +22,12 @@ def check_rows(
         return bits, y, weights
     kept = np.flatnonzero(weights)
     return bits[kept], y[kept], weights[kept]
+
+
+def row_keys(X: sparse.csr_array) -> np.ndarray:
+    """A 64-bit hash of each row: the sum of a fixed random number for each of its ones."""
+    codes = np.random.PCG64(0).random_raw(X.shape[1])
+    return np.diff(np.append(np.uint64(0), np.cumsum(codes[X.indices]))[X.indptr])
 
 
 def distinct_rows(

@@ -40,11 +40,11 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """The sums that one scan of the rows keeps. Tallies of different rows add with `+`.
+    r"""The sums that one scan of the rows keeps. Tallies of different rows add with `+`.
 
     For each term it holds the number of rows where all the term's bits are 1, their weight, and
-    their sums of y and y^2. A row with m ones therefore touches C(m, k) terms of order k, and
-    every cell follows by inclusion and exclusion. Make one with `Tally.scan`.
+    their sums of y and :math:`y^2`. So a row with m ones touches :math:`\binom{m}{k}` terms of
+    order k, and every cell follows by inclusion and exclusion. Make one with `Tally.scan`.
 
     Attributes
     ----------
@@ -54,6 +54,7 @@ class Tally:
 
     Examples
     --------
+    >>> from skewlearn import Tally
     >>> tally = Tally.scan([[0, 0], [0, 1]], [1, 2]) + Tally.scan([[0, 1], [1, 1]], [4, 9])
     >>> count, mean = tally.cells((0, 1))
     >>> count.tolist(), mean.tolist()
@@ -95,7 +96,7 @@ class Tally:
         return int(self.table[0, COUNT])
 
     def cells(self, term: Term) -> Cells:
-        """The `count` (total weight) and `mean` of y in each of the term's 2^k cells.
+        """The `count` (total weight) and `mean` of y in each of the term's :math:`2^k` cells.
 
         Cells are in binary order, the first bit most significant. An empty one's mean is NaN.
         """

@@ -69,10 +69,12 @@ class SparseFourierRegressor(BitsRegressor):
     unidentified_ : sequence of tuples
         The terms found that have an empty cell. They rest on sparsity alone, so their standard
         error is infinite.
+    n_features_in_, feature_names_in_
+        The number of columns, and their names if X had any.
 
     Examples
     --------
-    >>> from skewlearn import Spectrum, datasets
+    >>> from skewlearn import SparseFourierRegressor, Spectrum, datasets
     >>> f = Spectrum({(3, 70): 1, (5, 8): -1}, 100)
     >>> X, y = datasets.make_skewed(f, 750, 0.1, noise=0.3, random_state=0)
     >>> list(SparseFourierRegressor().fit(X, y).spectrum_)

@@ -23,9 +23,9 @@ MAX_FROM_TABLE = 2**22  # Lower, since each value becomes a term of up to 22 col
 
 
 class Spectrum(TermMap):
-    """The function f(x) = sum_j w_j psi_j(x), where psi_j(x) = (-1)^(j.x).
+    r"""The function :math:`f(x) = \sum_j w_j \psi_j(x)`, with :math:`\psi_j(x) = (-1)^{j \cdot x}`.
 
-    A read-only mapping from each term j, a sorted tuple of columns, to its coefficient w_j. Terms
+    A read-only mapping from each term j, a sorted tuple of columns, to its coefficient. Terms
     come by order, the constant `()` first; an absent one raises `KeyError`. Spectra add and
     subtract, and numbers scale or shift them. Two are equal if they are the same function of the
     same number of features.
@@ -40,6 +40,7 @@ class Spectrum(TermMap):
 
     Examples
     --------
+    >>> from skewlearn import Spectrum
     >>> f = Spectrum({(): 4, (0, 1): 1}, n_features=2)
     >>> f.predict([[0, 0], [0, 1]]).tolist()
     [5.0, 3.0]
@@ -98,11 +99,12 @@ class Spectrum(TermMap):
         return evaluate(self.arrays.terms, self.arrays.values, bits)
 
     def shapley_values(self, X: Any, *, p: ArrayLike = 0.5) -> np.ndarray:
-        """Each bit's exact share of f(x) less the mean of f, with shape (rows, bits).
+        """Each bit's exact share of f at a row, less f's mean, with shape (rows, bits).
 
         Unknown bits are taken as independent, and 1 with chance `p`: one number, or one a bit.
         The default is fair bits. To compare with typical rows, pass the columns' means.
 
+        >>> from skewlearn import Spectrum
         >>> Spectrum.from_table([1, 2, 4, 9]).shapley_values([[1, 1]]).tolist()
         [[3.0, 2.0]]
         """
@@ -115,8 +117,9 @@ class Spectrum(TermMap):
     def from_table(
         cls, values: ArrayLike, *, feature_names: Iterable[str] | None = None
     ) -> "Spectrum":
-        """The spectrum of 2^n values in binary order: the constant, and every non-zero term.
+        """The spectrum of :math:`2^n` values in binary order: the constant and non-zero terms.
 
+        >>> from skewlearn import Spectrum
         >>> Spectrum.from_table([1, 2, 4, 9])
         Spectrum({(): 4, (0,): -2.5, (1,): -1.5, (0, 1): 1}, n_features=2)
         """
@@ -128,7 +131,7 @@ class Spectrum(TermMap):
         return _nonzero(cls, terms, coefficients[lists.table_places(terms, n)], n, feature_names)
 
     def to_table(self) -> np.ndarray:
-        """f at all 2^n rows, in binary order with the first feature most significant."""
+        """f at all :math:`2^n` rows, in binary order with the first feature most significant."""
         remedy = "Use predict on the rows that you need."
         checks.check_size(
             2**self.n_features, MAX_TO_TABLE, f"rows on {self.n_features} bits", remedy
@@ -159,6 +162,7 @@ class Spectrum(TermMap):
     def to_tree(self, *, max_depth: int | None = None) -> DecisionTree:
         """A decision tree equal to f. Cut at `max_depth`, its leaves hold the means of f.
 
+        >>> from skewlearn import Spectrum
         >>> print(Spectrum({(): 4, (1,): 1}, 2).to_tree())
         x1 = 0: 5
         x1 = 1: 3
@@ -171,12 +175,13 @@ class Spectrum(TermMap):
     def to_basis(
         self, basis: str, *, p: ArrayLike | None = None, reference: ArrayLike | None = None
     ) -> dict[Term, float]:
-        """The coefficients of f in another basis.
+        r"""The coefficients of f in another basis.
 
         "products" are products of 0/1 bits: effects against a `reference` row, by default all
-        zeros. "p-biased" are products of (p - x) / sqrt(p (1 - p)), which are orthonormal when
-        each bit is 1 with chance `p`.
+        zeros. "p-biased" are products of :math:`(p - x) / \sqrt{p (1 - p)}`, which are orthonormal
+        when each bit is 1 with chance `p`.
 
+        >>> from skewlearn import Spectrum
         >>> Spectrum.from_table([1, 2, 4, 9]).to_basis("products")
         {(): 1.0, (0,): 3.0, (1,): 1.0, (0, 1): 4.0}
         """

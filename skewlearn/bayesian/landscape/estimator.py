@@ -29,7 +29,7 @@ MAX_LEVEL = 0.9999  # The time for an interval grows as its tails shrink.
 
 
 class LandscapeRegressor(RegressorMixin, BaseEstimator):
-    """y = link(latent) + noise, over sites with any letters.
+    """A measured landscape over sites with any letters: y is a link of a latent value, plus noise.
 
     The latent is a Gaussian process: an additive function, plus interactions of every order. The
     link rises from a floor to a ceiling, either of which is dropped if the rows do not ask for it.
@@ -66,10 +66,15 @@ class LandscapeRegressor(RegressorMixin, BaseEstimator):
         The reference that `effects` uses.
     floor_, ceiling_ : float
         Where the link levels off, in the units of y. Infinite if it does not.
+    landscape_ : object
+        The fitted model, which the methods read.
+    n_features_in_, feature_names_in_
+        The number of sites, and their names if X was a table that had any.
 
     Examples
     --------
     >>> from itertools import product
+    >>> from skewlearn import LandscapeRegressor
     >>> X = ["".join(letters) for letters in product("ACGT", repeat=3)]
     >>> y = [min(2 * (x[0] == "G") + x.count("T"), 2.5) for x in X]
     >>> effects = LandscapeRegressor(reference="AAA").fit(X, y).effects()

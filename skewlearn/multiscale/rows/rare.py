@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewlearn._shared.hashes import row_keys
+from skewlearn._evidence.hashes import table_keys
 from skewlearn.multiscale.atoms import MAX_LABELS, MAX_NODES
 from skewlearn.multiscale.rows.chunks import Chunks, Rows
 
@@ -87,7 +87,7 @@ def chances_of_extra_rows(
         pairs = []
         for common, column in zip(commons, [*rows.columns, rows.y], strict=True):
             at, values = common.rare(column)
-            pairs.append(_bounded(np.column_stack([row_keys([values]), rows.keys[at]])))
+            pairs.append(_bounded(np.column_stack([table_keys([values]), rows.keys[at]])))
         in_heavy_bucket = buckets[_buckets(rows.keys)] > frequent_weight
         return *_totals(rows.keys[in_heavy_bucket], rows.weights[in_heavy_bucket]), pairs
 

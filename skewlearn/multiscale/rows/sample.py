@@ -13,7 +13,7 @@ import numpy as np
 
 from skewlearn._evidence.copies import chance_of_match, count_evidence, merge_copies
 from skewlearn._evidence.folds import are_heavy, deal, reshuffled
-from skewlearn._shared.hashes import row_keys
+from skewlearn._evidence.hashes import table_keys
 from skewlearn._shared.weights import are_counts
 from skewlearn.multiscale.rows.chunks import Chunks, Rows
 from skewlearn.multiscale.rows.rare import N_KEYS, are_among, bucket_weights, chances_of_extra_rows
@@ -43,7 +43,7 @@ def make_rows(
     """Hash the rows, and drop those of weight 0."""
     ones = np.broadcast_to(1.0, len(y))
     weights = np.ones(len(y)) if weights is None else weights
-    keys = row_keys([*columns, y, *(more for more in (offsets, groups) if more is not None)])
+    keys = table_keys([*columns, y, *(more for more in (offsets, groups) if more is not None)])
     rows = Rows(columns, y, weights, keys, ones, groups, offsets)
     return rows if weights.all() else rows.take(np.flatnonzero(weights))
 
@@ -113,18 +113,18 @@ def _evidence(rows: Rows, copies: np.ndarray, y_is_class: bool) -> np.ndarray:
         return copies
     given = rows.columns if rows.offsets is None else [*rows.columns, rows.offsets]
     x_chance = math.prod(map(_chance_of_match, given))
-    return count_evidence(copies, row_keys(given), rows.y, x_chance, y_is_class=y_is_class)
+    return count_evidence(copies, table_keys(given), rows.y, x_chance, y_is_class=y_is_class)
 
 
 def _chance_of_match(column: np.ndarray) -> float:
-    _, counts = np.unique(row_keys([column]), return_counts=True)
+    _, counts = np.unique(table_keys([column]), return_counts=True)
     is_measured = len(counts) > MAX_SETTINGS and column.dtype != object and (column % 1 > 0).any()
     return 0.0 if is_measured else float(chance_of_match(counts))
 
 
 def dealt_folds(rows: Rows, evidence: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     """The weight that each model holds out of each row, dealt evenly in order of y."""
-    order = np.lexsort([reshuffled(row_keys(rows.columns), seed), rows.y])
+    order = np.lexsort([reshuffled(table_keys(rows.columns), seed), rows.y])
     return deal(order, rows.weights, evidence, n_folds, np.random.default_rng(seed))
 
 

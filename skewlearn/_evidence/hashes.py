@@ -1,27 +1,23 @@
-"""The one hash of rows, by which copies are found and samples drawn."""
+"""The hash of a table's rows, by which copies are found and samples drawn."""
 
 import zlib
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import sparse
 
 from skewlearn._shared.compiled import compiled
 
 GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio: an odd multiplier that mixes bits well.
 
 
-def row_keys(rows: sparse.csr_array | Sequence[np.ndarray]) -> np.ndarray:
-    """A 64-bit hash of each row of a matrix of bits, or of some columns of floats or labels.
+def table_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """A 64-bit hash of each row of some columns of floats or labels.
 
     It is the sum over the columns of a fixed random number times the value's own hash. That is 0
-    for 0 and 1 for 1, so a row of bits pays only for its ones.
+    for 0 and 1 for 1, so on bits it equals the scan's `row_keys`.
     """
-    if isinstance(rows, sparse.csr_array):
-        codes = np.random.PCG64(0).random_raw(rows.shape[1])
-        return np.diff(np.append(np.uint64(0), np.cumsum(codes[rows.indices]))[rows.indptr])
-    keys = np.zeros(len(rows[0]), np.uint64)
-    for column, code in zip(rows, np.random.PCG64(0).random_raw(len(rows)), strict=True):
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column, code in zip(columns, np.random.PCG64(0).random_raw(len(columns)), strict=True):
         if column.dtype == object:  # Python's own hash of text differs from process to process.
             numbers = {label: _label_number(label) for label in set(column)}
             column = np.fromiter(map(numbers.get, column), float, len(column))
