@@ -31,7 +31,7 @@ test: lint
 
 # Opens the built book in Chromium, which must be on the path.
 site-test: book
-	"$(BIN)/pytest" tests/site/check_pages.py
+	$(PYTEST) --dist load tests/site/check_*.py
 
 # `make chapters` executes every notebook again; `make chapters NAME=02` executes one.
 chapters: .venv/ready

@@ -18,7 +18,12 @@ html:
 
 sphinx:
   recursive_update: true
-  local_extensions: {verdict_boxes: tools}
+  local_extensions:
+    api_links: tools
+    plain_notebooks: tools
+    publishing: tools
+    section_search: tools
+    verdict_boxes: tools
   config:
     # Listed in full to leave out sphinx_thebe, which is unused and puts a script error on each page.
     extensions:
@@ -36,18 +41,26 @@ sphinx:
       - sphinx_exercise
       - sphinx_proof
       - sphinx-mathjax-offline
+      - api_links
+      - plain_notebooks
+      - publishing
+      - section_search
       - verdict_boxes
     include_patterns: ["book/**"]
     nb_merge_streams: true
     nb_render_markdown_format: myst
     autodoc_typehints: none
+    toc_object_entries_show_parents: hide
     napoleon_use_param: false
     napoleon_use_rtype: false
     napoleon_custom_sections: [[Attributes, params_style]]
     default_role: code
+    # An example is copied without its prompts and its output.
+    copybutton_prompt_text: '>>> |\.\.\. '
+    copybutton_prompt_is_regexp: true
     bibtex_reference_style: author_year
     html_static_path: [book/_static]
     html_css_files: [book.css]
-    html_js_files: [slider.js]
+    html_js_files: [install.js, reading.js, slider.js]
     html_theme_options:
       navbar_persistent: []

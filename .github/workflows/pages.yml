@@ -25,7 +25,12 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - id: site
+        uses: actions/configure-pages@v5
+      # The pages link to GITHUB_REPOSITORY, which Actions sets, and the downloads to BOOK_URL.
       - run: make test book
+        env:
+          BOOK_URL: ${{ steps.site.outputs.base_url }}
       - uses: actions/upload-pages-artifact@v3
         with:
           path: _build/html

@@ -1,0 +1,7 @@
+// Only the browser is sure of the site's address, so it writes that into the install command.
+document.addEventListener("DOMContentLoaded", () => {
+  for (const box of document.querySelectorAll("div.install")) {
+    const wheel = box.querySelector("a[href$='.whl']").href;
+    box.querySelector("pre").textContent = `pip install "skewlearn[book] @ ${wheel}"`;
+  }
+});
