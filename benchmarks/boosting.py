@@ -1,20 +1,39 @@
 """The multiscale booster against EBM, pyGAM and HistGradientBoosting."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import KFold
 
-from benchmarks.harness import DATA, Comparison, Figure, geometric_mean, peak_gigabytes, timed
+from benchmarks.harness import (
+    DATA,
+    Comparison,
+    Figure,
+    geometric_mean,
+    n_threads,
+    on_two_threads,
+    peak_gigabytes,
+    shape,
+    timed,
+)
 from skewlearn import MultiscaleBoostClassifier, MultiscaleBoostRegressor, datasets
 
 Fit = Callable[[np.ndarray, np.ndarray], Any]
 REGRESSION = [*datasets.NAMES[:5], "concrete", "ames", "auto_mpg", "wage", "bikeshare", "mcycle"]
-FOLDS = "Five shuffled folds (seed 0); every column is given to both as numbers. "
+
+
+class Peer(NamedTuple):
+    name: str
+    fit: Fit
+
+    def ratios(self, measure: str, rows: list[dict[str, Any]]) -> list[float]:
+        """Our "error" or "s" over this peer's, in each row."""
+        return [row[f"our {measure}"] / row[f"{self.name} {measure}"] for row in rows]
 
 
 def load(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -62,28 +81,31 @@ def cross_validate(fit: Fit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def compare(
-    title: str, method: str, ours: Fit, peer: Fit, names: list[str], goals: tuple[float, ...]
+    title: str, method: str, ours: Fit, peer: Peer, names: list[str], goals: tuple[float, ...]
 ) -> Comparison:
-    """`goals` bound the ratios of error, of time, and perhaps of the worst set's error."""
-    rows: list[dict[str, Any]] = []
+    """`goals` bound the ratios of error, of time, and perhaps of the worst set's error.
+
+    Sets of one column are set aside: trees do so badly on a smooth curve that it decides any mean.
+    """
+    tables: list[dict[str, Any]] = []
+    curves: list[dict[str, Any]] = []
     for name in names:
         X, y = load(name)
         ours(X, y)  # Loads whatever compiled code this set needs.
-        if not rows:
-            peer(X, y)
+        if name == names[0]:
+            peer.fit(X, y)
         (error, seconds), (their_error, their_seconds) = (
-            cross_validate(fit, X, y) for fit in (ours, peer)
+            cross_validate(fit, X, y) for fit in (ours, peer.fit)
         )
-        rows.append(
-            {"set": name, "our error": error, "peer's error": their_error}
-            | {"error ratio": error / their_error, "our s": seconds, "peer's s": their_seconds}
+        (tables if X.shape[1] > 1 else curves).append(
+            {"set": name, "size": shape(X), "our error": error, f"{peer.name} error": their_error}
+            | {"our s": seconds, f"{peer.name} s": their_seconds}
         )
-    errors = [row["error ratio"] for row in rows]
-    times = [row["our s"] / row["peer's s"] for row in rows]
+    errors, times = (peer.ratios(measure, tables) for measure in ("error", "s"))
     measured = geometric_mean(errors), geometric_mean(times), max(errors)
     labels = "Error, ours / peer", "Fit time, ours / peer", "Error on the worst set, ours / peer"
     figures = [Figure(labels[i], measured[i], at_most=goal) for i, goal in enumerate(goals)]
-    return Comparison(title, FOLDS + method, rows, figures)
+    return Comparison(title, method, tables, figures, curves)
 
 
 def additive(X: np.ndarray, y: np.ndarray) -> Any:
@@ -94,55 +116,47 @@ def default(X: np.ndarray, y: np.ndarray) -> Any:
     return MultiscaleBoostRegressor().fit(X, y)
 
 
-def ebm(kind: str, quick: bool, **options: Any) -> Fit:
+def ebm(kind: str, quick: bool, **options: Any) -> Peer:
     from interpret import glassbox
 
     options |= {"outer_bags": 1, "max_rounds": 20} if quick else {}
     estimator = getattr(glassbox, f"ExplainableBoosting{kind}")
-    return lambda X, y: estimator(n_jobs=1, **options).fit(X, y)
+    return Peer("EBM", lambda X, y: estimator(n_jobs=n_threads(), **options).fit(X, y))
 
 
-def histogram_trees(X: np.ndarray, y: np.ndarray) -> Any:
-    return HistGradientBoostingRegressor(random_state=0).fit(X, y)
+TREES = Peer("HistGB", lambda X, y: HistGradientBoostingRegressor(random_state=0).fit(X, y))
 
 
 def sets(quick: bool) -> list[str]:
     return ["diabetes43"] if quick else REGRESSION
 
 
+def booster_ebm_default(quick: bool) -> Comparison:
+    method, peer = "Both at their defaults. The error is RMSE.", ebm("Regressor", quick)
+    result = compare("Tables, beside EBM", method, default, peer, sets(quick), (1, 1 / 20))
+    slowest = max(peer.ratios("s", result.rows))
+    result.figures.append(Figure("Fit time on the slowest, ours / peer", slowest, at_most=0.02))
+    return result
+
+
 def booster_ebm_additive(quick: bool) -> Comparison:
     method = "`n_pairs=0` against EBM with `interactions=0`. The error is RMSE."
     peer = ebm("Regressor", quick, interactions=0)
-    title = "Additive booster and additive EBM"
+    title = "Tables without pairs, beside EBM"
     return compare(title, method, additive, peer, sets(quick), (1.0, 1 / 50, 1.07))
 
 
 def booster_pygam(quick: bool) -> Comparison:
     from pygam import LinearGAM
 
-    def peer(X: np.ndarray, y: np.ndarray) -> Any:
-        return LinearGAM().gridsearch(X, y, progress=False)
-
+    peer = Peer("pyGAM", lambda X, y: LinearGAM().gridsearch(X, y, progress=False))
     method = "`n_pairs=0` against `LinearGAM().gridsearch`. The error is RMSE."
-    return compare("Additive booster and pyGAM", method, additive, peer, sets(quick), (0.98, 0.1))
-
-
-def booster_ebm_default(quick: bool) -> Comparison:
-    method, peer = "Both at their defaults. The error is RMSE.", ebm("Regressor", quick)
-    result = compare("Booster with pairs and EBM", method, default, peer, sets(quick), (1, 1 / 20))
-    tables = [row for row in result.rows if load(row["set"])[0].shape[1] > 1]
-    error = geometric_mean([row["error ratio"] for row in tables])
-    slowest = max(row["our s"] / row["peer's s"] for row in tables)
-    result.figures += [
-        Figure("Error on the tables of more than one column, ours / peer", error, at_most=1),
-        Figure("Fit time on the slowest of those, ours / peer", slowest, at_most=0.02),
-    ]
-    return result
+    title = "Tables without pairs, beside pyGAM"
+    return compare(title, method, additive, peer, sets(quick), (0.98, 0.1))
 
 
 def slowest_on_large_sets(result: Comparison) -> list[Figure]:
-    large = [row for row in result.rows if len(load(row["set"])[1]) > 5000]
-    ratios = [row["our s"] / row["peer's s"] for row in large]
+    ratios = TREES.ratios("s", [row for row in result.rows if len(load(row["set"])[1]) > 5000])
     name = "Fit time on the slowest set of over 5,000 rows, ours / peer"
     return [Figure(name, max(ratios), at_most=1.5)] if ratios else []
 
@@ -150,26 +164,41 @@ def slowest_on_large_sets(result: Comparison) -> list[Figure]:
 def booster_trees(quick: bool) -> Comparison:
     method = (
         "Both at their defaults. The error is RMSE. The trees' default of 20 rows a leaf is too "
-        "many for the smallest sets, so one figure leaves those out."
+        "many for the smallest sets."
     )
-    title = "Booster and HistGradientBoosting"
-    result = compare(title, method, default, histogram_trees, sets(quick), (1.02, 1.5))
-    ratios = [row["error ratio"] for row in result.rows if quick or len(load(row["set"])[1]) > 300]
-    name = "Error on the sets of over 300 rows, ours / peer"
-    result.figures.append(Figure(name, geometric_mean(ratios), at_most=1.02))
+    result = compare("Tables, beside trees", method, default, TREES, sets(quick), (1.02, 1.5))
     result.figures += slowest_on_large_sets(result)
     return result
+
+
+def times_of_one_fit(quick: bool) -> list[dict[str, Any]]:
+    fits = {"our": default} | dict([ebm("Regressor", quick), TREES])
+    rows = []
+    for name in sets(quick):
+        X, y = load(name)
+        if X.shape[1] > 1:
+            for fit in fits.values():  # Loads the compiled code, and starts EBM's workers.
+                fit(X[:40, :2], y[:40])
+            default(X, y)
+            times = {f"{side} s": timed(fit, X, y)[0] for side, fit in fits.items()}
+            rows.append({"set": name, "size": shape(X)} | times)
+    get_reusable_executor().shutdown()  # Or this process would wait for EBM's idle workers.
+    return rows
+
+
+def booster_two_threads(quick: bool) -> Comparison:
+    method = "One fit to all the rows, with each side's defaults. EBM runs two processes."
+    return Comparison("Tables, on two threads", method, on_two_threads(times_of_one_fit, quick), [])
 
 
 def booster_maps(quick: bool) -> Comparison:
     names = ["map of Ames", "map, smooth", "map, districts", "map, chequered"][: 1 if quick else 4]
     method = (
         "Both at their defaults. The first set is log price on Ames's two coordinates. The others "
-        "are 20,000 simulated rows in eight towns: smooth hills, 150 districts with sharp borders, "
+        "are simulated rows in eight towns: smooth hills, 150 districts with sharp borders, "
         "and a chequerboard along the axes, which suits trees best. The error is RMSE."
     )
-    title = "Booster and HistGradientBoosting on maps"
-    result = compare(title, method, default, histogram_trees, names, (1.02,))
+    result = compare("Maps", method, default, TREES, names, (1.02,))
     result.figures += slowest_on_large_sets(result)
     return result
 
@@ -184,7 +213,7 @@ def booster_classifier(quick: bool) -> Comparison:
         "ship with scikit-learn, and wine has three classes."
     )
     peer = ebm("Classifier", quick, interactions=0)
-    return compare("Additive classifier and additive EBM", method, ours, peer, names, (1.0, 0.1))
+    return compare("Classes, without pairs", method, ours, peer, names, (1.0, 0.1))
 
 
 def fit_wide() -> None:
@@ -205,19 +234,22 @@ def booster_limits(quick: bool) -> Comparison:
         rows.append({"noise": shape, "mean ratio": np.mean(ratios), "worst ratio": max(ratios)})
     worst = max(row["mean ratio"] for row in rows)
     figures = [Figure("Error on pure noise, over that of the mean", worst, at_most=1.02)]
-    if not quick:
-        figures.append(Figure("Peak GB for 10,000 × 500", peak_gigabytes(fit_wide), at_most=2))
     method = (
         "Test RMSE of the default booster on pure noise over that of the mean; 20 seeds a size."
     )
+    if not quick:
+        peak = peak_gigabytes(fit_wide)
+        figures.append(Figure("Peak GB for 10,000 × 500", peak, at_most=2))
+        method += f" On a table of 10,000 × 500, memory peaks at {peak:.1f} GB."
     return Comparison("Booster on noise and on wide tables", method, rows, figures)
 
 
 COMPARISONS = [
+    booster_ebm_default,
     booster_ebm_additive,
     booster_pygam,
-    booster_ebm_default,
     booster_trees,
+    booster_two_threads,
     booster_maps,
     booster_classifier,
     booster_limits,

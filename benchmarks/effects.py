@@ -124,29 +124,25 @@ def against_mgcv(title: str, described: str, shapes: Shapes, quick: bool) -> Com
         f"{described} y is their sum plus normal noise of sd 1. The features are independent, or "
         f"joined by a normal copula of correlation {CORRELATION}. `n_pairs=0` against mgcv "
         f'{mgcv_version()}: `bam(discrete=TRUE)` with `s(x, k=40, bs="cr")` for each feature. Each '
-        f"figure is a mean over {N_SEEDS} seeds. RMSE is of the centred effect against the truth, "
-        "and cover is the share of the rows at which the 95% band holds the truth."
+        f"figure is a mean over {N_SEEDS} seeds. The error is the RMSE of the centred effect, "
+        "and cover is the share of the rows at which the 95% band holds the truth. A time is that "
+        "of the whole fit."
     )
     rows: list[dict[str, Any]] = []
-    times = []
     correlations = [0] if quick else [0, CORRELATION]
     for n_rows, correlation in product([FEW_ROWS, MANY_ROWS], correlations):
         seeds = range(1 if quick else N_SEEDS)
         problems = [simulate(shapes, n_rows, correlation, seed) for seed in seeds]
         own, peer = (judge(problems, fit(problems)) for fit in (ours, mgcv))
-        if n_rows == MANY_ROWS:
-            times.append(own[3, 0] / peer[3, 0])
-        for name, (rmse, cover, sd, _), theirs in zip(shapes, own.T, peer.T, strict=True):
+        for name, (rmse, cover, sd, seconds), theirs in zip(shapes, own.T, peer.T, strict=True):
             rows.append(
-                {"rows": n_rows, "correlation": correlation, "effect": name, "our RMSE": rmse}
-                | {"RMSE ratio": rmse / theirs[0], "our cover": cover, "peer's cover": theirs[1]}
-                | {"width ratio": sd / theirs[2]}
+                {"effect": name, "rows": n_rows, "correlation": correlation}
+                | {"our error": rmse, "mgcv error": theirs[0]}
+                | {"our cover": cover, "mgcv cover": theirs[1], "width ratio": sd / theirs[2]}
+                | {"our s": seconds, "mgcv s": theirs[3]}
             )
-    figures = [
-        *_figures(rows),
-        Figure("Fit time at 5,000 rows, ours / peer", max(times), at_most=0.5),
-    ]
-    return Comparison(title, method, rows, figures)
+    real = [row for row in rows if row["effect"] != "idle"]
+    return Comparison(title, method, real, _figures(rows), [r for r in rows if r not in real])
 
 
 def _figures(rows: list[dict[str, Any]]) -> list[Figure]:
@@ -156,11 +152,15 @@ def _figures(rows: list[dict[str, Any]]) -> list[Figure]:
     def column(key: str, n_rows: int, effects: set[str]) -> list[float]:
         return [row[key] for row in rows if row["rows"] == n_rows and row["effect"] in effects]
 
+    def ratios(measure: str, n_rows: int) -> list[float]:
+        own, peer = (column(f"{side} {measure}", n_rows, real) for side in ("our", "mgcv"))
+        return list(np.divide(own, peer))
+
     def error_at(n_rows: int) -> Figure:
         name = f"RMSE of the true effects at {n_rows:,} rows, ours / peer"
-        return Figure(name, geometric_mean(column("RMSE ratio", n_rows, real)), at_most=1)
+        return Figure(name, geometric_mean(ratios("error", n_rows)), at_most=1)
 
-    idle = column("our RMSE", MANY_ROWS, {"idle"})
+    idle = column("our error", MANY_ROWS, {"idle"})
     covers = column("our cover", MANY_ROWS, curved)
     widths = column("width ratio", MANY_ROWS, curved)
     few = column("our cover", FEW_ROWS, curved)
@@ -172,6 +172,7 @@ def _figures(rows: list[dict[str, Any]]) -> list[Figure]:
         Figure("Highest cover of a curved effect at 5,000 rows", max(covers), at_most=0.99),
         Figure("Widest such band, ours / peer", max(widths), at_most=1.3),
         Figure("Lowest cover of a curved effect at 500 rows", min(few), at_least=0.8),
+        Figure("Fit time at 5,000 rows, ours / peer", max(ratios("s", MANY_ROWS)), at_most=0.5),
     ]
 
 
@@ -180,7 +181,7 @@ def effects_uniform(quick: bool) -> Comparison:
         "Six features, uniform on [0, 1], whose effects are a line, one sine wave, two humps, a "
         "step, a chirp that quickens towards 0, and nothing."
     )
-    return against_mgcv("Effects and bands beside mgcv", described, UNIFORM, quick)
+    return against_mgcv("Effects of uniform features", described, UNIFORM, quick)
 
 
 def effects_skewed(quick: bool) -> Comparison:
@@ -188,7 +189,7 @@ def effects_skewed(quick: bool) -> Comparison:
         "Six features with long right tails (lognormal, exponential, gamma and beta), whose "
         "effects are a line, a logarithm, a rise to a plateau, a hinge, a narrow peak, and nothing."
     )
-    return against_mgcv("The same on skewed features", described, SKEWED, quick)
+    return against_mgcv("Effects of skewed features", described, SKEWED, quick)
 
 
 def error_beside_a_pair(n_features: int, seed: int) -> float:

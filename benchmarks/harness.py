@@ -1,14 +1,16 @@
 """What every comparison returns, and how it is timed."""
 
 import multiprocessing
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 DATA = Path(__file__).resolve().parent.parent / "book" / "data"
 STATUS = Path("/proc/self/status")  # Only Linux has it.
@@ -20,22 +22,35 @@ class Unavailable(Exception):
 
 @dataclass
 class Figure:
-    """A headline measurement beside the project's goal for it."""
+    """A measurement beside the project's goal for it. A run prints it; the page does not."""
 
     name: str
     measured: float
     at_least: float | None = None
     at_most: float | None = None
 
+    def __str__(self) -> str:
+        if self.at_least is not None:
+            goal, is_met = f"at least {self.at_least:g}", self.measured >= self.at_least
+        else:
+            goal, is_met = f"at most {self.at_most:g}", self.measured <= (self.at_most or 0)
+        return f"{self.name}: {self.measured:.4g} ({goal}{'' if is_met else ': MISSED'})"
+
 
 @dataclass
 class Comparison:
-    """One section of the benchmarks page. `method` is Markdown; `rows` share their keys."""
+    """One table of the benchmarks page. `method` is Markdown, and the rows share their keys.
+
+    The page finds wins and losses from those keys. It sets "our error" against each "<peer> error",
+    and "our s" against each "<peer> s". A key with the word "cover" is of 95% intervals. The rows
+    set `aside` are shown, but would flatter a summary, which leaves them out.
+    """
 
     title: str
     method: str
     rows: list[dict[str, Any]]
     figures: list[Figure]
+    aside: list[dict[str, Any]] = field(default_factory=list)
 
 
 def timed(call: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[float, Any]:
@@ -50,6 +65,26 @@ def timed(call: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[
 
 def geometric_mean(values: list[Any]) -> float:
     return statistics.geometric_mean(values)
+
+
+def shape(X: Any) -> str:
+    return f"{X.shape[0]:,} × {X.shape[1]:,}"
+
+
+def thread_settings(count: int) -> dict[str, str]:
+    """What holds each library to so many threads, if it is set before they are imported."""
+    return {f"{library}_NUM_THREADS": str(count) for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
+
+
+def n_threads() -> int:
+    return int(os.environ.get("OMP_NUM_THREADS", "1"))
+
+
+def on_two_threads(call: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of a module-level function, in a fresh process whose libraries get two threads."""
+    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with mock.patch.dict(os.environ, thread_settings(2)), fresh as pool:
+        return pool.submit(call, *arguments).result()
 
 
 def peak_gigabytes(call: Callable[[], Any]) -> float:

@@ -41,23 +41,24 @@ def lasso_dense(quick: bool) -> Comparison:
         theirs, peer = short_lasso(expand(X), y)
         rows.append(
             {"bits": name, "rows": n_rows}
-            | {"our MSE": np.mean((model.predict(X_test) - y_test) ** 2)}
-            | {"lasso MSE": np.mean((peer.predict(expand(X_test)) - y_test) ** 2)}
-            | {"our s": ours, "lasso s": theirs}
+            | {"our error": np.mean((model.predict(X_test) - y_test) ** 2)}
+            | {"LassoCV error": np.mean((peer.predict(expand(X_test)) - y_test) ** 2)}
+            | {"our s": ours, "LassoCV s": theirs}
         )
-    errors = geometric_mean([row["our MSE"] / row["lasso MSE"] for row in rows])
-    slowest = max(row["our s"] / row["lasso s"] for row in rows)
+    errors = geometric_mean([row["our error"] / row["LassoCV error"] for row in rows])
+    slowest = max(row["our s"] / row["LassoCV s"] for row in rows)
     figures = [
         Figure("Error, ours / LassoCV", errors, at_most=1.01),
         Figure("Time, ours / LassoCV, worst set", slowest, at_most=1),
     ]
     method = (
         "100 bits, each thresholded from five common factors and noise of its own. y is five "
-        "single bits and five pairs, each of size 1, with noise of sd 1; the MSE is on 5,000 new "
-        "rows. `LassoCV` gets the columns and all their pairs, and is not charged for building "
-        "them. Its default path is cut off soon after its best penalty, found with hindsight."
+        "single bits and five pairs, each of size 1, with noise of sd 1; the error is the MSE on "
+        "5,000 new rows. `LassoCV` gets the columns and all their pairs, and is not charged for "
+        "building them. Its default path is cut off soon after its best penalty, found with "
+        "hindsight."
     )
-    return Comparison("FourierLassoCV on dense bits", method, rows, figures)
+    return Comparison("The lasso on dense bits", method, rows, figures)
 
 
 COMPARISONS = [lasso_dense]

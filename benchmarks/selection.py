@@ -38,24 +38,26 @@ def sparse_abess(quick: bool) -> Comparison:
             theirs, peer = timed(LinearRegression(ic_type="ebic").fit, expand(1 - 2.0 * X), y)
             exact = found(model) == truth
             their_exact = {terms[j] for j in np.flatnonzero(peer.coef_)} == truth
-            runs.append((exact, exact or truth in model.equivalents_, their_exact, ours, theirs))
-        keys = "exact", "exact or listed", "abess exact", "our s", "abess s"
+            is_listed = exact or truth in model.equivalents_
+            runs.append((not exact, not their_exact, not is_listed, ours, theirs))
+        keys = "our error", "abess error", "not listed", "our s", "abess s"
         rows.append({"p": p} | dict(zip(keys, np.mean(runs[1:], axis=0), strict=True)))
     figures = [
-        Figure("Exact, worst p from 0.05", min(row["exact"] for row in rows[1:]), at_least=0.95),
+        Figure("Not exact, worst p from 0.05", max(r["our error"] for r in rows[1:]), at_most=0.05),
         Figure(
             "Time, ours / abess, worst p from 0.05",
             max(row["our s"] / row["abess s"] for row in rows[1:]),
             at_most=0.25,
         ),
-        Figure("Exact or listed at p = 0.02", rows[0]["exact or listed"], at_least=0.7),
+        Figure("Not listed at p = 0.02", rows[0]["not listed"], at_most=0.3),
     ]
     method = (
         "750 × 100 bits, four pairs of size 1 on shuffled columns, noise of sd 0.3, 100 seeds. "
-        '"Listed" means that the truth is in `equivalents_`. abess uses `ic_type="ebic"` on the '
-        "expanded Walsh columns, and is not charged for expanding them."
+        "The error is the share of seeds on which the terms found are not exactly the true ones. "
+        '"Not listed" is the share on which the truth is not in `equivalents_` either. abess uses '
+        '`ic_type="ebic"` on the expanded Walsh columns, and is not charged for expanding them.'
     )
-    return Comparison("Sparse search and abess", method, rows, figures)
+    return Comparison("Four true pairs", method, rows, figures)
 
 
 NOISES: dict[str, Any] = {
@@ -101,15 +103,19 @@ def sparse_wide(quick: bool) -> Comparison:
         ours, model = timed(SparseFourierRegressor(max_order=3).fit, X, y)
         theirs = timed(lambda A: A.T @ A, X.astype(np.float32))[0]
         wrong = len(found(model) ^ truth)
-        rows.append({"seed": seed, "wrong terms": wrong, "our s": ours, "X.T @ X, s": theirs})
-    slowest = max(row["our s"] / row["X.T @ X, s"] for row in rows)
+        rows.append(
+            {"seed": seed, "wrong terms": wrong, "our s": ours, "seconds for X.T @ X": theirs}
+        )
+    slowest = max(row["our s"] / row["seconds for X.T @ X"] for row in rows)
     figures = [
         Figure("Terms missed or invented", sum(row["wrong terms"] for row in rows), at_most=0),
         Figure("Time, ours / one sparse X.T @ X, worst seed", slowest, at_most=3),
     ]
-    if not quick:
-        figures.append(Figure("Peak GB, data included", peak_gigabytes(fit_wide), at_most=2))
     method = "200,000 × 5,000 at p = 0.01: two single bits, four pairs and four triples."
+    if not quick:
+        peak = peak_gigabytes(fit_wide)
+        figures.append(Figure("Peak GB, data included", peak, at_most=2))
+        method += f" Memory peaks at {peak:.1f} GB, with the data."
     return Comparison("Sparse search on 5,000 features", method, rows, figures)
 
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LassoCV, RidgeCV
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import PolynomialFeatures
 
-from benchmarks.harness import DATA, Comparison, Figure, geometric_mean, timed
+from benchmarks.harness import DATA, Comparison, Figure, geometric_mean, shape, timed
 from skewlearn import (
     BayesianFourierRegressor,
     DSSRegressor,
@@ -70,28 +70,30 @@ def lasso_real(quick: bool) -> Comparison:
         ours, model = timed(FourierLassoCV().fit, X, y)
         pairs, pairs_test = expand(X, X_test)
         theirs, lasso = short_lasso(pairs, y)
-        ridges = [
-            RidgeCV(np.logspace(-1, 4, 11), cv=5).fit(A, y).score(B, y_test)
-            for A, B in [(X, X_test), (pairs, pairs_test)]
-        ]
+        ridges = []
+        for A, B in [(X, X_test), (pairs, pairs_test)]:
+            seconds, ridge = timed(RidgeCV(np.logspace(-1, 4, 11), cv=5).fit, A, y)
+            ridges.append((1 - ridge.score(B, y_test), seconds))
+        ridge_error, ridge_seconds = min(ridges)
         rows.append(
-            {"set": name, "our R²": model.score(X_test, y_test)}
-            | {"lasso R²": lasso.score(pairs_test, y_test), "ridge R²": max(ridges)}
-            | {"our s": ours, "lasso s": theirs}
+            {"set": name, "size": shape(X), "our error": 1 - model.score(X_test, y_test)}
+            | {"LassoCV error": 1 - lasso.score(pairs_test, y_test), "ridge error": ridge_error}
+            | {"our s": ours, "LassoCV s": theirs, "ridge s": ridge_seconds}
         )
-    behind = max(max(row["lasso R²"], row["ridge R²"]) - row["our R²"] for row in rows)
-    slowest = max(row["our s"] / row["lasso s"] for row in rows)
+    behind = max(row["our error"] - min(row["LassoCV error"], row["ridge error"]) for row in rows)
+    slowest = max(row["our s"] / row["LassoCV s"] for row in rows)
     figures = [
         Figure("R² behind the better peer, worst set", behind, at_most=0.01),
         Figure("Time, ours / LassoCV, worst set", slowest, at_most=0.2),
     ]
     method = (
-        "A fifth of the rows is held out. `LassoCV` gets a sparse matrix of the columns and the "
+        "The size is that of the training rows. The error is 1 − R² on the fifth that is held out. "
+        "`LassoCV` gets a sparse matrix of the columns and the "
         "pairs that occur (the commonest 50,000, if there are more), and is not charged for "
         "building it. To save it hours, its default path is cut off soon after its best penalty, "
         "found with hindsight. Ridge is the better of `RidgeCV` with and without the pairs."
     )
-    return Comparison("FourierLassoCV on real data", method, rows, figures)
+    return Comparison("The lasso on real bits", method, rows, figures)
 
 
 def landscape(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -127,27 +129,29 @@ def landscapes(quick: bool) -> Comparison:
     for name in ["cr6261_h1", "ribozyme_f1u"][: 1 if quick else 2]:
         X, y = landscape(name)
         truth, n = Spectrum.from_table(y), X.shape[1]
+        BayesianFourierRegressor().fit(X[:16], y[:16])  # Loads the compiled code.
         for p in (0.15, 0.3):
             runs: list[Any] = []
             for seed in range(1 if quick else 20):
                 seen = skewed_library(n, p, seed)
                 with warnings.catch_warnings(record=True, action="always") as caught:
-                    ours = BayesianFourierRegressor().fit(X[seen], y[seen])
-                peer = LGBMRegressor(**FOR_FEW_ROWS).fit(X[seen], y[seen])
+                    seconds, ours = timed(BayesianFourierRegressor().fit, X[seen], y[seen])
+                theirs, peer = timed(LGBMRegressor(**FOR_FEW_ROWS).fit, X[seen], y[seen])
                 errors = [1 - model.score(X, y) for model in (ours, peer)]
                 hits = list(covered(ours.spectrum_, truth).values())
-                runs.append([*errors, np.mean(hits), bool(caught)])
-            keys = "our error", "LightGBM's", "coverage", "warned"
-            rows.append({"set": name, "p": p} | dict(zip(keys, np.mean(runs, axis=0), strict=True)))
-    ratio = geometric_mean([row["our error"] / row["LightGBM's"] for row in rows])
+                runs.append([*errors, np.mean(hits), bool(caught), seconds, theirs])
+            keys = "our error", "LightGBM error", "cover", "warned", "our s", "LightGBM s"
+            means = dict(zip(keys, np.mean(runs, axis=0), strict=True))
+            rows.append({"set": name, "bits": n, "p": p} | means)
+    ratio = geometric_mean([row["our error"] / row["LightGBM error"] for row in rows])
     method = (
         "600 skewed draws from a complete table, less repeats; 20 seeds. The error is the MSE over "
-        "the whole cube, over the variance. Coverage is of orders 1 and 2. LightGBM has 300 trees "
-        "of 8 leaves, a learning rate of 0.05, and at least 3 rows a leaf."
+        "the whole cube, over the variance. Cover is of terms of orders 1 and 2. LightGBM has "
+        "300 trees of 8 leaves, a learning rate of 0.05, and at least 3 rows a leaf."
     )
     figures = [Figure("Error, ours / LightGBM", ratio, at_most=0.85)]
-    figures += coverage([row["coverage"] for row in rows])
-    return Comparison("Bayesian fit on landscapes", method, rows, figures)
+    figures += coverage([row["cover"] for row in rows])
+    return Comparison("The Bayesian fit on landscapes of bits", method, rows, figures)
 
 
 def dss_intervals(quick: bool) -> Comparison:
@@ -167,7 +171,7 @@ def dss_intervals(quick: bool) -> Comparison:
             y += rng.normal(0, 0.5 + X[:, 5] * (noise == "unequal"))
             hits += covered(DSSRegressor().fit(X, y).spectrum_, theory.dss_mean(f, p)).items()
         by_group = {
-            name: np.mean([hit for term, hit in hits if belongs(term)])
+            f"cover of {name}": np.mean([hit for term, hit in hits if belongs(term)])
             for name, belongs in groups.items()
         }
         rows.append({"p": p, "noise": noise} | by_group)
@@ -189,9 +193,8 @@ def forest(quick: bool) -> Comparison:
     gap = np.abs(spectrum.predict(new) - model.predict(new)).max()
     method = "100 trees of depth 6, fitted to 50 skewed bits and compared on 10,000 uniform rows."
     figures = [Figure("Largest difference in prediction", gap, at_most=1e-9)]
-    return Comparison(
-        "A forest's spectrum", method, [{"terms": len(spectrum), "s": seconds}], figures
-    )
+    row = {"terms": len(spectrum), "seconds": seconds, "largest difference in prediction": gap}
+    return Comparison("A forest's spectrum", method, [row], figures)
 
 
 COMPARISONS = [lasso_real, landscapes, dss_intervals, forest]

@@ -1,4 +1,4 @@
-"""The scan, the transform, growth with the rows, Dask and start-up."""
+"""The transform, growth with the rows, Dask and start-up."""
 
 import subprocess
 import sys
@@ -6,52 +6,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import root_mean_squared_error
 
-from benchmarks.harness import Comparison, Figure, own_peak_gigabytes, timed
+from benchmarks.harness import Comparison, Figure, on_two_threads, own_peak_gigabytes, shape, timed
+from benchmarks.scan import bits
 from skewlearn import (
     DSSRegressor,
     MultiscaleBoostRegressor,
     ScaleSpaceBooster,
-    datasets,
     distributed,
     walsh_transform,
 )
-
-
-def bits(n_rows: int, n: int, p: float, seed: int = 0) -> tuple[Any, np.ndarray]:
-    X = datasets.skewed_bits(n_rows, n, p, sparse=p < 0.5, random_state=seed)
-    return X, X @ np.linspace(0, 1, n) + np.random.default_rng(seed).normal(size=n_rows)
-
-
-def sums_by_products(X: Any, y: np.ndarray, order: int) -> list[Any]:
-    """The counts, and the sums of y and y^2, for every set of `order` columns."""
-    if order == 2:
-        return [X.T @ X] + [X.T @ (X * v[:, None]) for v in (y, y * y)]
-    columns, sums = sparse.csc_array(X), []
-    for j, rows in enumerate(np.split(columns.indices, columns.indptr[1:-1])):
-        sums += sums_by_products(X[rows][:, j + 1 :], y[rows], 2)
-    return sums
-
-
-def scan(quick: bool) -> Comparison:
-    cases = [(2, 10**6, 100, 0.05, 15), (2, 200_000, 1000, 0.01, 5), (3, 200_000, 100, 0.05, 5)]
-    rows, figures = [], []
-    for order, n_rows, n, p, goal in [*cases, (2, 200_000, 100, 0.5, 1)]:
-        X, y = bits(500 if quick else n_rows, n, p)
-        ours = timed(DSSRegressor(max_order=order).fit, X, y, repeats=7)[0]
-        forms = sparse.csr_array(X).astype(float), sparse.csr_array(X).astype(float).toarray()
-        peers = [timed(sums_by_products, A, y, order, repeats=3)[0] for A in forms]
-        name = f"Order {order}, {n_rows:,} × {n:,}, p = {p}"
-        rows.append({"case": name, "our s": ours, "scipy.sparse s": peers[0], "BLAS s": peers[1]})
-        figures.append(Figure(f"{name}: times faster", min(peers) / ours, at_least=goal))
-    method = (
-        "A whole `DSSRegressor.fit`, from checks to spectrum, against matrix products that build "
-        "only the counts and the sums of y and y². The peers are handed floats; the faster counts."
-    )
-    return Comparison("The scan", method, rows, figures)
 
 
 def butterfly(values: np.ndarray) -> np.ndarray:
@@ -67,17 +33,20 @@ def transform(quick: bool) -> Comparison:
 
     values = np.random.default_rng(0).normal(size=2 ** (10 if quick else 20))
     calls: Any = {
-        "ours": walsh_transform,
+        "our": walsh_transform,
         "NumPy": butterfly,
         "fht-cpu": partial(fht, inplace=False),
     }
     times = {name: timed(call, values, repeats=30)[0] for name, call in calls.items()}
     figures = [
-        Figure("Times faster than a NumPy butterfly", times["NumPy"] / times["ours"], at_least=10),
-        Figure("Time, ours / fht-cpu", times["ours"] / times["fht-cpu"], at_most=2),
+        Figure("Times faster than a NumPy butterfly", times["NumPy"] / times["our"], at_least=10),
+        Figure("Time, ours / fht-cpu", times["our"] / times["fht-cpu"], at_most=2),
     ]
-    rows = [{"transform": name, "ms": 1000 * seconds} for name, seconds in times.items()]
-    return Comparison("The transform", "2²⁰ doubles; none overwrites its input.", rows, figures)
+    row = {"doubles": len(values)} | {f"{name} s": seconds for name, seconds in times.items()}
+    method = (
+        "`walsh_transform` against a butterfly in NumPy, and fht-cpu. None overwrites its input."
+    )
+    return Comparison("The Walsh transform", method, [row], figures)
 
 
 def curves(n_rows: int, n: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -95,37 +64,53 @@ def large_booster(quick: bool) -> Comparison:
         early_stopping=True,
         random_state=0,
     )
-    rows: list[dict[str, Any]] = []
-    for name, model in {"ours": MultiscaleBoostRegressor(n_pairs=0), "trees": trees}.items():
+    row: dict[str, Any] = {"size": shape(X)}
+    for name, model in {"our": MultiscaleBoostRegressor(n_pairs=0), "HistGB": trees}.items():
         model.fit(X[:70_000], y[:70_000])
         seconds = timed(model.fit, X, y)[0]
         error = root_mean_squared_error(test[1], model.predict(test[0]))
-        rows.append({"model": name, "s": seconds, "test RMSE": error})
-    ours, theirs = rows
+        row |= {f"{name} error": error, f"{name} s": seconds}
     figures = [
-        Figure("Times faster", theirs["s"] / ours["s"], at_least=10),
-        Figure("Error, ours / peer", ours["test RMSE"] / theirs["test RMSE"], at_most=1),
+        Figure("Times faster", row["HistGB s"] / row["our s"], at_least=10),
+        Figure("Error, ours / peer", row["our error"] / row["HistGB error"], at_most=1),
     ]
     method = (
-        "1,000,000 × 20: sine waves, a step and noise of sd 1. `n_pairs=0` against "
-        "HistGradientBoosting with no interactions, run to its early stop."
+        "Simulated sine waves, a step and noise of sd 1. `n_pairs=0` against HistGB with no "
+        "interactions, run to its early stop. The error is RMSE on new rows."
     )
-    return Comparison("The additive booster on a million rows", method, rows, figures)
+    return Comparison("A million rows", method, [row], figures)
 
 
-def growth(quick: bool) -> Comparison:
+def large_booster_two_threads(quick: bool) -> Comparison:
+    rows = on_two_threads(large_booster, quick).rows
+    return Comparison("A million rows, on two threads", "The same, on two threads.", rows, [])
+
+
+def growth_times(quick: bool) -> dict[tuple[str, int], float]:
+    """The seconds for each model and number of rows."""
     jobs: dict[str, Any] = {
         "DSS": (DSSRegressor(), partial(bits, n=100, p=0.05), 10**4),
         "scale-space booster": (ScaleSpaceBooster(), partial(curves, n=5), 10**3),
         "multiscale booster": (MultiscaleBoostRegressor(), partial(curves, n=10), 10**4),
     }
-    rows, figures = [], []
-    for name, (model, make, smallest) in jobs.items():
-        sizes = [100, 1000] if quick else [smallest, 10 * smallest, 100 * smallest]
-        times = [timed(model.fit, *make(size), repeats=3)[0] for size in sizes]
-        rows += [{"model": name, "rows": n, "s": t} for n, t in zip(sizes, times, strict=True)]
-        steepest = np.divide(times[1:], times[:-1]).max()
-        figures.append(Figure(f"Ten times the rows, {name}: times as long", steepest, at_most=12))
+    return {
+        (name, size): timed(model.fit, *make(size), repeats=3)[0]
+        for name, (model, make, smallest) in jobs.items()
+        for size in ([100, 1000] if quick else [smallest, 10 * smallest, 100 * smallest])
+    }
+
+
+def growth(quick: bool) -> Comparison:
+    one, two = growth_times(quick), on_two_threads(growth_times, quick)
+    rows = [
+        {"model": name, "rows": size, "seconds": one[name, size], "on two threads": two[name, size]}
+        for name, size in one
+    ]
+    figures = [
+        Figure(f"{name}, {size:,} rows: times as long as a tenth", seconds / shorter, at_most=12)
+        for (name, size), seconds in one.items()
+        if (shorter := one.get((name, size // 10)))
+    ]
     method = (
         "DSS has 100 bits at p = 0.05. The boosters have their defaults, and 5 and 10 features."
     )
@@ -160,7 +145,12 @@ def cluster(quick: bool) -> Comparison:
         Figure("Largest difference from one stream", gap, at_most=1e-9),
     ]
     method = "100,000,000 × 100 bits at p = 0.05, generated in 200 dense chunks on two workers."
-    return Comparison("DSS on Dask", method, [{"s, with generation": seconds}], figures)
+    row = {
+        "seconds in all": seconds,
+        "peak GB of a worker": peak,
+        "difference from one stream": gap,
+    }
+    return Comparison("DSS on Dask", method, [row], figures)
 
 
 def start_up(quick: bool) -> Comparison:
@@ -179,10 +169,10 @@ def start_up(quick: bool) -> Comparison:
         "A new process imports the package and fits 200 rows, with the compiled code cached. "
         "The programs take turns, and each one's best time of ten counts."
     )
-    rows = [{"program": name, "s": seconds} for name, seconds in times.items()]
+    rows = [{"program": name, "seconds": seconds} for name, seconds in times.items()]
     return Comparison(
         "Start-up", method, rows, [Figure("Extra seconds", max(ours) - alone, at_most=1)]
     )
 
 
-COMPARISONS = [scan, transform, large_booster, growth, cluster, start_up]
+COMPARISONS = [transform, large_booster, large_booster_two_threads, growth, cluster, start_up]

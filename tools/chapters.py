@@ -8,6 +8,7 @@ With no name, `run` executes every notebook. An unchanged one comes out byte for
 
 import argparse
 import base64
+import re
 import time
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from nbclient import NotebookClient
 ROOT = Path(__file__).resolve().parent.parent
 BOOK, DRAFTS = ROOT / "book", ROOT / "drafts"
 README_FIGURE = "fig-three-fits"
+SUMMARY_ROW = re.compile(r"\| \[(.+)\]\(#bench-[\w-]+\)(.*)")  # The job, and the rest of its row.
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
@@ -27,6 +29,19 @@ def draft(name: str) -> None:
         DRAFTS.mkdir(exist_ok=True)
         jupytext.write(jupytext.read(BOOK / f"{name}.ipynb"), path, fmt="md:myst")
     print(path)
+
+
+def update_readme(notebook: nbformat.NotebookNode) -> None:
+    """Renew what the README repeats: one figure, and some rows of the benchmarks' summary."""
+    path = ROOT / "README.md"
+    readme = path.read_text(encoding="utf-8")
+    for cell in notebook.cells:
+        if cell.metadata.get("mystnb", {}).get("figure", {}).get("name") == README_FIGURE:
+            (BOOK / "readme.png").write_bytes(base64.b64decode(cell.outputs[0].data["image/png"]))
+        for output in cell.get("outputs", []):
+            for job, rest in SUMMARY_ROW.findall(output.get("data", {}).get("text/markdown", "")):
+                readme = re.sub(rf"\| {re.escape(job)}<br>.*", f"| {job}{rest}", readme)
+    path.write_text(readme, encoding="utf-8")
 
 
 def run(name: str) -> None:
@@ -47,9 +62,7 @@ def run(name: str) -> None:
     for number, cell in enumerate(notebook.cells):
         cell.id = f"cell-{number}"
     nbformat.write(notebook, path)
-    for cell in notebook.cells:
-        if cell.metadata.get("mystnb", {}).get("figure", {}).get("name") == README_FIGURE:
-            (BOOK / "readme.png").write_bytes(base64.b64decode(cell.outputs[0].data["image/png"]))
+    update_readme(notebook)
     text.unlink(missing_ok=True)  # The notebook is the only source.
     print(f"{path.relative_to(ROOT)}: {time.perf_counter() - start:.0f} s")
 
