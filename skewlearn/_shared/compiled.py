@@ -106,8 +106,9 @@ def count_ones(typing: Any, word: Any) -> Any:
 
 def aligned(size: int, allocate: Callable[[int], np.ndarray]) -> np.ndarray:
     """Doubles, from `np.zeros` or `np.empty`, placed so that no vector straddles a cache line."""
-    spare = allocate(size + CACHE_LINE)
-    return spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][:size]
+    spare = allocate(size + CACHE_LINE // np.dtype(float).itemsize)
+    bytes_to_next_line = -spare.ctypes.data % CACHE_LINE
+    return spare[bytes_to_next_line // spare.itemsize :][:size]
 
 
 def on_vectors(width: int, *, is_test: bool = False) -> Callable[[Callable[..., Any]], Any]:

@@ -73,6 +73,7 @@ def scan_all(bits: Bits, z: np.ndarray, weights: Any, order: int, verbose: bool)
         table, piece = job
         indptr = X.indptr[piece.start : piece.stop + 1]
         w = z[:0] if weights is None else weights[piece]
+        # What both loops read: the order to visit the rows in, their ones, targets and weights.
         rows = _by_length(indptr), indptr, X.indices, z[piece], w
         _add_short_terms(table, rows, order, pair_places)
         if order >= 3:
@@ -96,8 +97,8 @@ def _add_short_terms(table: np.ndarray, rows: tuple, order: int, pair_places: np
 
     Here and in other loops, an unsigned index spares numba its test for a negative one.
     """
-    turns, indptr, columns, z, weights = rows
-    for row in turns:
+    by_length, indptr, columns, z, weights = rows
+    for row in by_length:
         start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
         sums = _sums(z, weights, row)
         _add(table, 0, sums)
@@ -111,9 +112,9 @@ def _add_short_terms(table: np.ndarray, rows: tuple, order: int, pair_places: np
 @compiled
 def _add_long_terms(table: np.ndarray, rows: tuple, last: np.ndarray, after: np.ndarray) -> None:
     """Add each row to its subsets of three ones or more."""
-    turns, indptr, columns, z, weights = rows
+    by_length, indptr, columns, z, weights = rows
     head = np.empty(len(last), np.int64)
-    for row in turns:
+    for row in by_length:
         start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
         sums = _sums(z, weights, row)
         for k in range(3, min(len(last) - 1, int(stop - start)) + 1):
@@ -145,7 +146,10 @@ def _sums(z: np.ndarray, weights: np.ndarray, row: int) -> tuple[float, ...]:
 
 @subroutine(forceinline=True)
 def _add_later(table: Any, place: int, columns: Any, column: int, stop: int, sums: Any) -> None:
-    """Add at place + b, for each one b after `column` in the row that ends at `stop`."""
+    """Add at place + b, for each one b after `column` in the row that ends at `stop`.
+
+    The walk back from `stop` ends only at `column`, so that must be one of the row's ones.
+    """
     at = np.uint64(stop - 1)
     while columns[at] != column:  # A counted loop would be unrolled, which slows one so short.
         _add(table, place + columns[at], sums)
