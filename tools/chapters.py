@@ -34,14 +34,15 @@ def draft(name: str) -> None:
 def update_readme(notebook: nbformat.NotebookNode) -> None:
     """Renew what the README repeats: one figure, and some rows of the benchmarks' summary."""
     path = ROOT / "README.md"
-    readme = path.read_text(encoding="utf-8")
+    readme = before = path.read_text(encoding="utf-8")
     for cell in notebook.cells:
         if cell.metadata.get("mystnb", {}).get("figure", {}).get("name") == README_FIGURE:
             (BOOK / "readme.png").write_bytes(base64.b64decode(cell.outputs[0].data["image/png"]))
         for output in cell.get("outputs", []):
             for job, rest in SUMMARY_ROW.findall(output.get("data", {}).get("text/markdown", "")):
                 readme = re.sub(rf"\| {re.escape(job)}<br>.*", f"| {job}{rest}", readme)
-    path.write_text(readme, encoding="utf-8")
+    if readme != before:
+        path.write_text(readme, encoding="utf-8")
 
 
 def run(name: str) -> None:
