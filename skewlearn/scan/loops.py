@@ -35,7 +35,7 @@ THREAD_VISITS = 2e5  # What starting a thread costs.
 CALL_VISITS = 5e7  # A fraction of a second, so that Ctrl-C gets through.
 MAX_TABLE_ROWS = 2**25  # In all the threads' tables together: 1 GB.
 SORTED_ROWS = 4096  # Sorted by their number of ones at a time, within the processor's cache.
-LONG_ROW = 63  # Past this many ones, a misjudged end of a loop hardly matters.
+LENGTHS = 64  # Rows are sorted by their length modulo this. Few in one block differ by more.
 MIN_DENSE_ROWS = 1024  # BLAS is slow on fewer.
 LISTED_ROWS, LISTED_TERMS = 2**14, 2**9  # One block's marks take 1 MB.
 
@@ -67,7 +67,6 @@ def scan_all(bits: Bits, z: np.ndarray, weights: Any, order: int, verbose: bool)
     n_tables = int(np.clip(min(worthwhile, MAX_TABLE_ROWS / size), 1, n_threads()))
     tables = [aligned(size * N_SUMS, np.zeros).reshape(size, N_SUMS) for _ in range(n_tables)]
     pieces = blocks(n_rows, min(n_rows / n_tables + 1, CALL_VISITS / visits_a_row))
-    pair_places = last[2] - after[2] - (n - 1) if order >= 2 else last[:0]
 
     def add(job: tuple[np.ndarray, slice]) -> None:
         table, piece = job
@@ -75,7 +74,7 @@ def scan_all(bits: Bits, z: np.ndarray, weights: Any, order: int, verbose: bool)
         w = z[:0] if weights is None else weights[piece]
         # What both loops read: the order to visit the rows in, their ones, targets and weights.
         rows = _by_length(indptr), indptr, X.indices, z[piece], w
-        _add_short_terms(table, rows, order, pair_places)
+        _add_short_terms(table, rows, last, after)
         if order >= 3:
             _add_long_terms(table, rows, last, after)
 
@@ -92,21 +91,21 @@ def _add(table: Any, place: Any, sums: Any) -> None:
 
 
 @compiled
-def _add_short_terms(table: np.ndarray, rows: tuple, order: int, pair_places: np.ndarray) -> None:
-    """Add each row to its subsets of up to two ones. The pair (a, b) is at pair_places[a] + b.
+def _add_short_terms(table: np.ndarray, rows: tuple, last: np.ndarray, after: np.ndarray) -> None:
+    """Add each row to its subsets of up to two ones.
 
     Here and in other loops, an unsigned index spares numba its test for a negative one.
     """
     by_length, indptr, columns, z, weights = rows
+    order = len(last) - 1
     for row in by_length:
         start, stop = np.int64(indptr[row]), np.int64(indptr[row + np.uint64(1)])
         sums = _sums(z, weights, row)
         _add(table, 0, sums)
         for a in range(start, stop if order >= 1 else start):
-            column = columns[np.uint64(a)]
-            _add(table, 1 + column, sums)
-            if order >= 2:
-                _add_later(table, pair_places[np.uint64(column)], columns, column, stop, sums)
+            _add(table, 1 + columns[np.uint64(a)], sums)
+        if order >= 2:
+            _add_pairs(table, last[2], after, columns, start, stop, sums)
 
 
 @compiled
@@ -128,13 +127,10 @@ def _add_long_terms(table: np.ndarray, rows: tuple, last: np.ndarray, after: np.
                     head[depth + 1] = head[depth]
                     depth += 1
                 else:
-                    base = last[k] - (after.shape[1] - 1)
+                    base = last[k]
                     for i in range(k - 2):
                         base -= after[k - i, columns[head[i]]]
-                    for a in range(head[depth] + 1, stop - 1):
-                        column = columns[np.uint64(a)]
-                        place = base - after[2, np.uint64(column)]
-                        _add_later(table, place, columns, column, stop, sums)
+                    _add_pairs(table, base, after, columns, head[depth] + 1, stop, sums)
 
 
 @subroutine(forceinline=True)
@@ -145,29 +141,36 @@ def _sums(z: np.ndarray, weights: np.ndarray, row: int) -> tuple[float, ...]:
 
 
 @subroutine(forceinline=True)
-def _add_later(table: Any, place: int, columns: Any, column: int, stop: int, sums: Any) -> None:
-    """Add at place + b, for each one b after `column` in the row that ends at `stop`.
-
-    The walk back from `stop` ends only at `column`, so that must be one of the row's ones.
-    """
-    at = np.uint64(stop - 1)
-    while columns[at] != column:  # A counted loop would be unrolled, which slows one so short.
-        _add(table, place + columns[at], sums)
-        at -= np.uint64(1)
+def _add_pairs(
+    table: Any, base: int, after: Any, columns: Any, start: int, stop: int, sums: Any
+) -> None:
+    """Add at base - after[2, a] - after[1, b], for each pair a < b of columns[start:stop]."""
+    base -= after.shape[1] - 1  # after[1, b] is n - 1 - b.
+    while start + 1 < stop:  # Counted loops would be unrolled, which slows ones so short.
+        a, b = columns[np.uint64(start)], columns[np.uint64(start + 1)]
+        with_a, with_b = base - after[2, np.uint64(a)], base - after[2, np.uint64(b)]
+        _add(table, with_a + b, sums)
+        at = np.uint64(stop - 1)
+        while columns[at] != b:  # One walk back along the row serves both columns.
+            _add(table, with_a + columns[at], sums)
+            _add(table, with_b + columns[at], sums)
+            at -= np.uint64(1)
+        start += 2
 
 
 @compiled
 def _by_length(indptr: np.ndarray) -> np.ndarray:
     """Each block's rows by their number of ones, so that the processor can foresee loops' ends."""
     rows, lengths = np.empty(len(indptr) - 1, np.uint32), np.empty(SORTED_ROWS, np.uint32)
+    usual = (indptr[-1] - indptr[0]) // len(rows)  # Such rows go first, and cache their neighbours.
     for first in range(0, len(rows), SORTED_ROWS):
         begins, ends = indptr[first:], indptr[first + 1 : first + 1 + SORTED_ROWS]
-        places = np.zeros(LONG_ROW + 2, np.uint32)  # A counting sort: where each length goes next.
+        places = np.zeros(LENGTHS + 1, np.uint32)  # A counting sort: where each length goes next.
         for i in range(len(ends)):
-            lengths[i] = min(ends[i] - begins[i], LONG_ROW)
+            lengths[i] = (ends[i] - begins[i] - usual) % LENGTHS
             places[lengths[i] + np.uint64(1)] += 1
-        for shorter in range(LONG_ROW):
-            places[shorter + 1] += places[shorter]
+        for earlier in range(LENGTHS):
+            places[earlier + 1] += places[earlier]
         for i in range(len(ends)):
             rows[np.uint64(first + places[lengths[i]])] = first + i
             places[lengths[i]] += 1

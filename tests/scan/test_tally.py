@@ -46,6 +46,17 @@ def test_every_loop_gives_the_four_sums_in_any_blocks(way, n, p, order, weighted
     assert_allclose(table, has_all @ np.c_[np.ones(9000), w, w * z, w * z**2], atol=1e-8)
 
 
+@pytest.mark.parametrize("order", [0, 1, 2, 3])
+def test_rows_of_every_length_from_empty_to_full_are_each_added_once(order, monkeypatch):
+    monkeypatch.setattr(loops, "PRODUCTS_PER_VISIT", 0)  # Never by matrix products.
+    n, rng = loops.LENGTHS + 6, np.random.default_rng(0)
+    X = rng.permuted(np.tri(n + 1, n, -1, dtype=bool), axis=1)
+    z = rng.normal(size=n + 1)
+    table = loops.scan_all(X, z, None, order, False)
+    has_all = np.array([X[:, list(term)].all(axis=1) for term in terms_up_to(n, order)])
+    assert_allclose(table, has_all @ np.c_[z**0, z**0, z, z**2], atol=1e-8)
+
+
 def test_visits_are_the_subsets_of_each_rows_ones():
     X = random_rows(50, 9, 0.4)[0]
     expected = sum(math.comb(ones, k) for ones in X.sum(axis=1) for k in (1, 2, 3))
