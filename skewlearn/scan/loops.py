@@ -35,7 +35,7 @@ THREAD_VISITS = 2e5  # What starting a thread costs.
 CALL_VISITS = 5e7  # A fraction of a second, so that Ctrl-C gets through.
 MAX_TABLE_ROWS = 2**25  # In all the threads' tables together: 1 GB.
 SORTED_ROWS = 4096  # Sorted by their number of ones at a time, within the processor's cache.
-LENGTHS = 64  # Rows are sorted by their length modulo this. Few in one block differ by more.
+LENGTHS = 64  # The sort tells so many lengths apart. A block's rows seldom differ by more.
 MIN_DENSE_ROWS = 1024  # BLAS is slow on fewer.
 LISTED_ROWS, LISTED_TERMS = 2**14, 2**9  # One block's marks take 1 MB.
 
@@ -162,12 +162,12 @@ def _add_pairs(
 def _by_length(indptr: np.ndarray) -> np.ndarray:
     """Each block's rows by their number of ones, so that the processor can foresee loops' ends."""
     rows, lengths = np.empty(len(indptr) - 1, np.uint32), np.empty(SORTED_ROWS, np.uint32)
-    usual = (indptr[-1] - indptr[0]) // len(rows)  # Such rows go first, and cache their neighbours.
+    usual = (indptr[-1] - indptr[0]) // len(rows)  # Reading these rows first caches the others.
     for first in range(0, len(rows), SORTED_ROWS):
         begins, ends = indptr[first:], indptr[first + 1 : first + 1 + SORTED_ROWS]
         places = np.zeros(LENGTHS + 1, np.uint32)  # A counting sort: where each length goes next.
         for i in range(len(ends)):
-            lengths[i] = (ends[i] - begins[i] - usual) % LENGTHS
+            lengths[i] = (ends[i] - begins[i] - usual) % LENGTHS  # Shorter rows wrap to the end.
             places[lengths[i] + np.uint64(1)] += 1
         for earlier in range(LENGTHS):
             places[earlier + 1] += places[earlier]

@@ -14,6 +14,12 @@ from tests import oracles
 from tests.oracles import random_rows, terms_up_to
 
 
+def four_sums(X, z, w, order):
+    """The scan's table, by brute force."""
+    has_all = np.array([X[:, list(term)].all(axis=1) for term in terms_up_to(X.shape[1], order)])
+    return has_all @ np.c_[np.ones(len(z)), w, w * z, w * z**2]
+
+
 def test_tallies_add_and_give_cells():
     X, y = random_rows(200, 5, 0.2)
     tally = sum(Tally.scan(X[i::3], y[i::3], max_order=3) for i in range(3))
@@ -42,8 +48,7 @@ def test_every_loop_gives_the_four_sums_in_any_blocks(way, n, p, order, weighted
         "products": lambda: loops._scan_by_products(*given, False),
         "listed": lambda: loops.scan_listed(*given, all_terms(n, order), False),
     }[way]()
-    has_all = np.array([X[:, list(term)].all(axis=1) for term in terms_up_to(n, order)])
-    assert_allclose(table, has_all @ np.c_[np.ones(9000), w, w * z, w * z**2], atol=1e-8)
+    assert_allclose(table, four_sums(X, z, w, order), atol=1e-8)
 
 
 @pytest.mark.parametrize("order", [0, 1, 2, 3])
@@ -53,8 +58,7 @@ def test_rows_of_every_length_from_empty_to_full_are_each_added_once(order, monk
     X = rng.permuted(np.tri(n + 1, n, -1, dtype=bool), axis=1)
     z = rng.normal(size=n + 1)
     table = loops.scan_all(X, z, None, order, False)
-    has_all = np.array([X[:, list(term)].all(axis=1) for term in terms_up_to(n, order)])
-    assert_allclose(table, has_all @ np.c_[z**0, z**0, z, z**2], atol=1e-8)
+    assert_allclose(table, four_sums(X, z, np.ones(n + 1), order), atol=1e-8)
 
 
 def test_visits_are_the_subsets_of_each_rows_ones():
