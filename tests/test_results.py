@@ -7,7 +7,6 @@ to alter results, `python -m tests.test_results` records them again.
 import json
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -48,15 +47,14 @@ def landscape(*rows):
     return [model.ceiling_, model.max_order_, model.score(X, y), model.effects()["stderr"].mean()]
 
 
-def booster(loss, n_rows, sample_rows=2**16):
+def booster(loss, n_rows):
     X, y = table(n_rows, 3)
     if isinstance(loss, int):
         model, y = sl.MultiscaleBoostClassifier(), np.digitize(y, np.arange(loss - 1))
     else:
         model = sl.MultiscaleBoostRegressor(loss=loss)
-    with mock.patch("skewlearn.multiscale.rows.sample.SAMPLE_ROWS", sample_rows):
-        # The sample follows a hash of the values, whose last bits vary with the processor.
-        model.fit(X.round(6), np.round(np.exp(y / 2) if loss == "poisson" else y, 6))
+    # The sample follows a hash of the values, whose last bits vary with the processor.
+    model.fit(X.round(6), np.round(np.exp(y / 2) if loss == "poisson" else y, 6))
     return [model.n_rounds_, len(model.terms_), model.cv_errors_[-1], model.term_importances_[0]]
 
 
@@ -75,7 +73,7 @@ FITS = {
     "landscape, many rows": partial(landscape, 6500, 32, 4),
     "booster": partial(booster, "squared_error", 2000),
     "booster, few rows": partial(booster, "squared_error", 60),
-    "booster, beyond its sample": partial(booster, "squared_error", 9000, 3000),
+    "booster, beyond its sample": partial(booster, "squared_error", 80_000),
     "booster, huber": partial(booster, "huber", 500),
     "booster, poisson": partial(booster, "poisson", 500),
     "booster, two classes": partial(booster, 2, 500),

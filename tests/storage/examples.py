@@ -1,9 +1,11 @@
-"""The models that tests/saved holds for each format version, and all that a user asks of them.
+"""The models that tests/saved holds, and all that a user asks of them.
 
     python -m tests.storage.examples tests/saved/v3
 
 saves each example that the folder lacks, beside its answers. It never rewrites one. This file
 uses only the public API, so that it runs on the release whose files it is to record.
+
+`v1` and `v2` hold the first files of each format. `v2-0.1.0` was saved by commit 2bdbe50.
 """
 
 import sys
@@ -11,6 +13,7 @@ import warnings
 from itertools import islice
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -60,7 +63,45 @@ def scan(n_rows, n_sites, n_mutations, seed):
     return ["".join(row) for row in np.array(list("ACGT"))[codes]], y
 
 
+def calendar(n_rows, seed):
+    """Dates, durations and ordered categories, and a signal in which two of them interact."""
+    rng = np.random.RandomState(seed)
+    days, minutes, size = rng.randint([400, 90, 3], size=(n_rows, 3)).T
+    columns = {
+        "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"),
+        "wait": pd.to_timedelta(minutes, "min"),
+        "size": pd.Categorical.from_codes(size, ["S", "M", "L"], ordered=True),
+    }
+    signal = np.sin(days / 40) + size * minutes / 60
+    return pd.DataFrame(columns), signal + 0.2 * rng.normal(size=n_rows)
+
+
+def options(n_rows, seed):
+    """A table of labels, and a running time that has a floor and no ceiling."""
+    rng = np.random.RandomState(seed)
+    cache, threads, codec, level = rng.randint([2, 4, 3, 5], size=(n_rows, 4)).T
+    columns = {
+        "cache": np.array(["off", "on"])[cache],
+        "threads": 2**threads,
+        "codec": np.array(["none", "lz4", "zstd"])[codec],
+        "level": level,
+    }
+    latent = level * (codec > 0) - cache - threads / 2
+    return pd.DataFrame(columns), np.maximum(latent, 0) + 0.1 * rng.normal(size=n_rows)
+
+
+def single_mutants():
+    """A short peptide, and every other one of its single mutants."""
+    rng, wild_type, letters = np.random.RandomState(0), "MKTAYIAK", "ACDEFGHIKLMNPQRSTVWY"
+    names = [f"{old}{at}{new}" for at, old in enumerate(wild_type, 1) for new in letters]
+    names = [name for name in names if name[0] != name[-1]][::2]
+    harm = np.array([int(name[1]) / 8 + (name[-1] == "P") for name in names])
+    y = np.append(1, np.exp(-harm)) + 0.03 * rng.normal(size=len(names) + 1)
+    return sl.apply_mutations(["wt", *names], wild_type), y
+
+
 X, y = table(900, 0)
+COUNTS, SUBJECTS, OFFSET = np.exp(y / 2).round(), np.arange(len(y)) // 9, X["dose"] / 8
 NEW_X = table(60, 1)[0]
 NEW_X.loc[:3, "x"] = [-5, 5, np.nan, 0.3]  # Beyond both ends, and missing for the first time.
 NEW_X.loc[4:5, "town"] = ["nowhere", " TOWN 3"]
@@ -68,12 +109,32 @@ NUMBERS = ["x", "dose"]
 BITS, NEW_BITS = bits(300, 0), bits(40, 1)
 
 
-def pairs_only():
-    """Rows so many and so long that pairs fit in the system, and triples do not."""
-    rng = np.random.RandomState(0)
-    X = np.pad(rng.randint(2, size=(9000, 13)), [(0, 0), (0, 17)])
-    X[:17] = np.eye(17, 30, 13)  # Sites that are seldom changed keep the file small.
+def many_rows(n_sites):
+    """Too many rows for all orders. 19 sites then get triples, 30 pairs, and 100 neither."""
+    rng, n_common = np.random.RandomState(0), 100 if n_sites == 100 else 13
+    X = np.pad(rng.randint(2, size=(9000, n_common)), [(0, 0), (0, n_sites - n_common)])
+    # Sites that are seldom changed keep the file small.
+    X[: n_sites - n_common] = np.eye(n_sites - n_common, n_sites, n_common)
     return X, np.tanh(X[:, :6].sum(axis=1) / 2 - X[:, 0] * X[:, 1]) + 0.1 * rng.normal(size=9000)
+
+
+def pair_that_never_occurs():
+    """A Walsh pair of two bits that are never both 1."""
+    X, y, _ = BITS
+    X = X.assign(c=X["c"] * (1 - X["b"]))
+    return X, y + 3 * BITS[0]["b"] * BITS[0]["c"] + 4 * (X["b"] ^ X["c"])
+
+
+def encoded_scan():
+    """Sequences as named bits, of which those at one site exclude each other."""
+    sequences, y = scan(120, 3, 3, 0)
+    encoded, names = sl.encode_sequences(sequences, "AAA")
+    return pd.DataFrame(encoded.toarray(), columns=names), y
+
+
+def on_dask(model, X, y):
+    frame = dd.from_pandas(X.assign(y=y), npartitions=3)
+    return sl.distributed.fit(model, frame[list(X)], frame["y"])
 
 
 def with_a_note(model):
@@ -98,6 +159,29 @@ EXAMPLES = {
     "with_bands": lambda: sl.MultiscaleBoostRegressor(
         n_pairs=2, loss="poisson", monotonic_cst={"income": 1}
     ).fit(X, np.exp(y / 2).round(), groups=np.arange(len(y)) // 9, offset=X["dose"] / 8),
+    "booster_with_groups": lambda: sl.MultiscaleBoostRegressor(n_pairs=2).fit(
+        X, y + np.sin(SUBJECTS**2), groups=SUBJECTS
+    ),
+    "booster_with_offset": lambda: sl.MultiscaleBoostRegressor(n_pairs=1).fit(X, y, offset=OFFSET),
+    "booster_with_exposure": lambda: sl.MultiscaleBoostRegressor(n_pairs=1, loss="poisson").fit(
+        X, COUNTS, offset=OFFSET
+    ),
+    "booster_with_constraints": lambda: sl.MultiscaleBoostRegressor(
+        n_pairs=2, monotonic_cst=[0, -1, 0, 1, 1, 0]
+    ).fit(X, y),
+    "booster_with_relative_weights": lambda: sl.MultiscaleBoostRegressor(n_pairs=0).fit(
+        X, y, np.linspace(0.1, 3, len(y))
+    ),
+    "booster_of_dates": lambda: sl.MultiscaleBoostRegressor(n_pairs=1).fit(*calendar(600, 0)),
+    "booster_of_many_rows": lambda: sl.MultiscaleBoostRegressor(n_pairs=1).fit(*table(70_000, 4)),
+    "booster_on_dask": lambda: on_dask(sl.MultiscaleBoostRegressor(n_pairs=1), X, y),
+    "booster_of_no_rounds": lambda: sl.MultiscaleBoostRegressor(max_rounds=0).fit(X, y),
+    "classifier_with_everything": lambda: sl.MultiscaleBoostClassifier(
+        n_pairs=2, monotonic_cst={"dose": 1, "income": 1}
+    ).fit(X, np.where(y > 0.5, "yes", "no"), groups=SUBJECTS, offset=OFFSET),
+    "three_classes_with_groups": lambda: sl.MultiscaleBoostClassifier(n_pairs=0).fit(
+        X, np.digitize(y, [0, 1]), groups=SUBJECTS
+    ),
     "scale_space": lambda: sl.ScaleSpaceBooster(n_rounds=12, schedule="exhaustive").fit(
         X[NUMBERS], y
     ),
@@ -108,14 +192,36 @@ EXAMPLES = {
     ),
     "resampled": lambda: sl.ResamplingRegressor(random_state=3).fit(*BITS),
     "sparse": lambda: sl.SparseFourierRegressor(max_order=3).fit(*BITS[:2]),
+    "sparse_with_weights": lambda: sl.SparseFourierRegressor(binarize=0.5, max_terms=9).fit(
+        *BITS[:2], BITS[2] + 0.5
+    ),
+    "sparse_with_an_empty_cell": lambda: sl.SparseFourierRegressor().fit(*pair_that_never_occurs()),
+    "sparse_of_a_constant": lambda: sl.SparseFourierRegressor().fit(BITS[0], np.full(300, 2.5)),
     "lasso": lambda: sl.FourierLassoCV().fit(*BITS[:2]),
     "bayesian": lambda: sl.BayesianFourierRegressor(binarize=0.5).fit(*BITS),
+    "bayesian_with_weights": lambda: sl.BayesianFourierRegressor(max_order=3).fit(
+        *BITS[:2], BITS[2] + 0.5
+    ),
+    "bayesian_of_sequences": lambda: sl.BayesianFourierRegressor().fit(*encoded_scan()),
+    "bayesian_of_a_constant": lambda: sl.BayesianFourierRegressor().fit(BITS[0], np.full(300, 2.5)),
     "landscape": lambda: sl.LandscapeRegressor(reference="ACAAA", start=7).fit(
         *scan(150, 5, 4, 0), y_err=np.linspace(0.01, 0.04, 150)
     ),
     "landscape_of_bits": lambda: sl.LandscapeRegressor(link="identity").fit(*BITS[:2]),
-    "landscape_of_many_rows": lambda: sl.LandscapeRegressor().fit(*pairs_only()),
+    "landscape_of_many_rows": lambda: sl.LandscapeRegressor().fit(*many_rows(30)),
     "landscape_with_rare_pairs": lambda: sl.LandscapeRegressor().fit(*scan(6500, 32, 4, 0)),
+    "landscape_of_many_rows_identity": lambda: sl.LandscapeRegressor(link="identity").fit(
+        *many_rows(30)
+    ),
+    "landscape_with_rare_pairs_identity": lambda: sl.LandscapeRegressor(link="identity").fit(
+        *scan(6500, 32, 4, 0), y_err=0.02
+    ),
+    "landscape_with_triples": lambda: sl.LandscapeRegressor().fit(*many_rows(19)),
+    "landscape_without_pairs": lambda: sl.LandscapeRegressor().fit(*many_rows(100)),
+    "landscape_of_options": lambda: sl.LandscapeRegressor(reference={"cache": "on"}).fit(
+        *options(200, 0)
+    ),
+    "landscape_of_single_mutants": lambda: sl.LandscapeRegressor().fit(*single_mutants()),
     "spectrum": lambda: with_a_note(sl.DSSRegressor().fit(*BITS).spectrum_),
     "tree": lambda: sl.DSSRegressor(threshold=0.2).fit(*BITS).spectrum_.to_tree(max_depth=3),
     "tally": lambda: sl.Tally.scan(*BITS[:2], max_order=3, sample_weight=BITS[2]),
@@ -129,7 +235,7 @@ def drawn(plot, *arguments, **options):
     parts = [line.get_xydata() for line in ax.lines]
     parts += [[bar.get_width(), bar.get_height()] for bar in ax.patches]
     parts += [mesh.get_array() for mesh in ax.collections if mesh.get_array() is not None]
-    return np.concatenate([np.ma.filled(part, np.nan).ravel() for part in parts]).astype(float)
+    return np.concatenate([[], *(np.ma.filled(part, np.nan).ravel() for part in parts)])
 
 
 def spectrum_answers(f):
@@ -149,32 +255,64 @@ def tally_answers(tally):
     return {"n_rows": tally.n_rows, "cells": (tally + tally).cells((1, 2))}
 
 
+def table_answers(name, frame):
+    """A table's columns, in up to about 300 of its rows."""
+    shown = frame[:: len(frame) // 300 + 1]
+    found = {f"{name} shape": frame.shape}
+    for column, cells in shown.items():
+        is_number = cells.dtype.kind in "if"
+        found[f"{name}: {column}"] = cells if is_number else cells.astype(str).fillna("missing")
+    return found
+
+
+def has_bands(model):
+    try:
+        model.effect_table(0)
+    except ValueError as error:
+        assert "no bands" in str(error)
+        return False
+    return True
+
+
 def booster_answers(model):
-    is_classifier = hasattr(model, "classes_")
+    is_classifier, is_calendar = hasattr(model, "classes_"), "day" in model.term_names_
+    new = calendar(60, 1)[0] if is_calendar else NEW_X
+    drawn_terms = list(new) if is_calendar else ["x", "income", "town"]
+    zeros = {"offset": np.zeros(len(new))} if model.has_offset_ else {}
     staged = model.staged_predict_proba if is_classifier else model.staged_predict
     found = {
-        "predict": model.predict(NEW_X),
-        "contributions": model.contributions(NEW_X),
-        "stages": list(islice(staged(NEW_X[:12]), 0, None, 3)),
-        "plot.scales": drawn(sl.plot.scales, model, "x"),
+        "predict": model.predict(new, **zeros),
+        "contributions": model.contributions(new),
+        "stages": [stage[:12] for stage in islice(staged(new, **zeros), 0, None, 3)],
+        "plot.scales": drawn(sl.plot.scales, model, drawn_terms[0]),
         "plot.importances": drawn(sl.plot.importances, model),
     }
-    for name in ["x", "income", "town", model.term_names_[-1]]:
+    for name in [*drawn_terms, model.term_names_[-1]]:
         found[f"plot.effect {name}"] = drawn(sl.plot.effect, model, name)
     for name in ["intercept_", "term_names_", "term_importances_", "feature_importances_"]:
         found[name] = getattr(model, name)
-    if getattr(model.model_, "stderr", None):
-        found["stderr"] = model.contributions(NEW_X, return_std=True)[1]
-        found["effect_table"] = model.effect_table("town")[["effect", "lower", "upper", "share"]]
+    if has_bands(model):
+        found["stderr"] = model.contributions(new, return_std=True)[1]
+        columns = ["effect", "lower", "upper", "share"]
+        found["effect_table"] = model.effect_table(drawn_terms[-1])[columns]
+        for name in model.term_names_:
+            found |= table_answers(f"effect_table {name}", model.effect_table(name))
     if is_classifier:
-        found["decision_function"] = model.decision_function(NEW_X)
+        found["decision_function"] = model.decision_function(new, **zeros)
+        found["predict_proba"] = model.predict_proba(new, **zeros)
+    if model.has_offset_:
+        predict = model.predict_proba if is_classifier else model.predict
+        found["with an offset"] = predict(new, offset=np.linspace(-1, 1, len(new)))
     return found | {"n_rounds_": model.n_rounds_}
 
 
 def bits_answers(model):
-    found = {"predict": model.predict(NEW_BITS[0])} | spectrum_answers(model.spectrum_)
+    new = NEW_BITS[0] if "twin" in model.feature_names_in_ else encoded_scan()[0][:40]
+    found = {"predict": model.predict(new)} | spectrum_answers(model.spectrum_)
+    found |= table_answers("to_frame", model.spectrum_.to_frame())
+    found["effects"] = list(model.spectrum_.to_basis("products").values())
     if hasattr(model, "posterior_"):
-        found["sd"] = model.predict(NEW_BITS[0], return_std=True)[1]
+        found["sd"] = model.predict(new, return_std=True)[1]
         found["signal"] = model.posterior_.signal
     if hasattr(model, "tally_"):
         found |= tally_answers(model.tally_)
@@ -183,21 +321,28 @@ def bits_answers(model):
 
 
 def landscape_answers(model):
-    if isinstance(model.reference_, str):
+    if model.reference_ == "MKTAYIAK":
+        new = sl.apply_mutations(["wt", "M1A", "M1C", "K2P", "T3G:A4W", "K8*"], model.reference_)
+    elif "codec" in getattr(model, "feature_names_in_", ()):
+        new = options(20, 1)[0]
+    elif isinstance(model.reference_, str):
         new = scan(20, model.n_features_in_, 5, 1)[0]
         new[0] = "N" + new[0][1:]  # A letter never seen.
     elif hasattr(model, "feature_names_in_"):
         new = NEW_BITS[0]
     else:
-        new = pairs_only()[0][10:30]
+        new = many_rows(model.n_features_in_)[0][10:30]
     found = {"predict": model.predict(new), "interval": model.predict_interval(new, 0.8)}
     found["latent"] = model.latent(new, return_std=True)
-    for order in (1, 2):
-        effects = model.effects(order)[:100]
-        found |= {f"names {order}": effects.pop("name"), f"effects {order}": effects}
+    found["95% interval"] = model.predict_interval(new)
+    for order in range(1, min(model.max_order_, 3) + 1):
+        effects = model.effects(order)
+        found |= table_answers(f"effects({order})", effects)
+        first = effects[:100]
+        found |= {f"names {order}": first.pop("name"), f"effects {order}": first}
     for name in ["max_order_", "variance_by_order_", "reference_", "floor_", "ceiling_"]:
         found[name] = getattr(model, name)
-    for plot in (sl.plot.link, sl.plot.letters, sl.plot.pairs):
+    for plot in (sl.plot.link, sl.plot.letters, sl.plot.pairs)[: 1 + model.max_order_]:
         found[f"plot.{plot.__name__}"] = drawn(plot, model)[::7]
     return found
 

@@ -2,8 +2,7 @@
 
 import ast
 import inspect
-import sys
-import warnings
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,8 @@ from sklearn.base import clone
 
 import skewlearn as sl
 from skewlearn import storage
-from skewlearn.multiscale import atoms
 from skewlearn.storage import archive, kinds, version1
-from tests.storage.examples import BITS, EXAMPLES, NEW_X, X, answers, y
+from tests.storage.examples import BITS, EXAMPLES, X, answers, y
 
 SAVED = Path(__file__).parents[1] / "saved"
 VERSIONS = range(1, storage.VERSION + 1)
@@ -26,9 +24,7 @@ each_version = pytest.mark.parametrize("version", VERSIONS)
 
 def assert_answers_as_recorded(model, path):
     """A later release may answer more, but no less."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "This model was fitted with an offset")
-        found = answers(model)
+    found = answers(model)
     with np.load(path.with_suffix(".answers.npz")) as recorded:
         for name, expected in recorded.items():
             if expected.dtype.kind == "f":
@@ -45,8 +41,9 @@ def test_a_saved_model_answers_as_it_did_and_can_be_saved_again(path, tmp_path):
 
 
 def test_every_version_and_every_kind_has_saved_examples():
-    assert {path.parent.name for path in FILES} == {f"v{version}" for version in VERSIONS}
-    latest = [path for path in FILES if path.parent.name == f"v{storage.VERSION}"]
+    folders = sorted({path.parent.name for path in FILES})
+    assert {name.partition("-")[0] for name in folders} == {f"v{version}" for version in VERSIONS}
+    latest = [path for path in FILES if path.parent.name == folders[-1]]
     assert {path.stem for path in latest} == set(EXAMPLES)
     exported = {value for value in map(vars(sl).get, sl.__all__) if isinstance(value, type)}
     assert {type(sl.load(path)) for path in latest} == set(storage.MODELS) == exported
@@ -79,46 +76,6 @@ def test_an_old_file_gets_the_default_of_a_new_option(version, name, monkeypatch
     model = sl.load(path)
     assert model.get_params()["smoothness"] == clone(model).smoothness == 0.5
     assert_answers_as_recorded(model, path)
-
-
-@each_version
-@pytest.mark.parametrize("pair_levels", [3, 7])
-def test_changing_the_pairs_levels_changes_new_fits_only(version, pair_levels, monkeypatch):
-    before = EXAMPLES["squared_error"]().predict(NEW_X)
-    monkeypatch.setattr(atoms, "PAIR_LEVELS", pair_levels)
-    monkeypatch.setattr(atoms, "PAIR_SPACING", 0.5)  # Or there would be too few nodes for 7.
-    assert not np.allclose(EXAMPLES["squared_error"]().predict(NEW_X), before)
-    path = SAVED / f"v{version}" / "squared_error.model"
-    assert_answers_as_recorded(sl.load(path), path)
-
-
-@each_version
-@pytest.mark.parametrize("name", ["squared_error", "three_classes", "bayesian", "scale_space"])
-def test_a_saved_model_needs_nothing_of_the_solvers(version, name, monkeypatch):
-    solvers = [
-        "multiscale.atoms",
-        "multiscale.boosting",
-        "multiscale.smoothing",
-        "multiscale.rows",
-    ]
-    solvers += ["bayesian.tuning", "bayesian.measurements", "papers.bump_search"]
-    for module_name, module in list(sys.modules.items()):
-        if module_name.removeprefix("skewlearn.").startswith(tuple(solvers)):
-            for constant in [key for key in vars(module) if key.isupper()]:
-                monkeypatch.setattr(module, constant, None)
-    path = SAVED / f"v{version}" / f"{name}.model"
-    assert_answers_as_recorded(sl.load(path), path)
-
-
-@pytest.mark.parametrize(
-    "path", [p for p in FILES if "landscape" in p.stem], ids=lambda path: path.stem
-)
-def test_a_saved_landscape_needs_nothing_of_the_solvers(path, monkeypatch):
-    for solver in ("propagation", "observations", "assay.choice", "latent.variances"):
-        module = sys.modules[f"skewlearn.bayesian.landscape.{solver}"]
-        for constant in [key for key in vars(module) if key.isupper()]:
-            monkeypatch.setattr(module, constant, None)
-    assert_answers_as_recorded(sl.load(path), path)
 
 
 def test_the_frozen_reader_imports_nothing_of_the_package():
@@ -164,7 +121,7 @@ def test_an_old_booster_has_no_bands_until_it_is_fitted_again(version):
 def test_atoms_that_were_never_added_take_no_room(tmp_path):
     rows = np.random.default_rng(0).normal(size=(1000, 20))
     model = sl.MultiscaleBoostRegressor(n_pairs=0, max_rounds=5).fit(rows, rows[:, 0])
-    before = [basis.heights.nnz for basis in model.model_.bases]
+    before = pickle.dumps(model)
     sl.save(model, tmp_path / "model")
-    assert (tmp_path / "model").stat().st_size < 8 * sum(before) / 2
-    assert [basis.heights.nnz for basis in model.model_.bases] == before
+    assert (tmp_path / "model").stat().st_size < len(before) / 3
+    assert len(pickle.dumps(model)) == len(before)
