@@ -35,17 +35,17 @@ site-test: book
 
 # `make chapters` executes every notebook again; `make chapters NAME=02` executes one.
 chapters: .venv/ready
-	"$(BIN)/python" tools/chapters.py run $(NAME)
+	"$(BIN)/python" -m tools.chapters run $(NAME)
 
 # `make draft NAME=02` writes a chapter as Markdown, which `make chapters` takes back in.
 draft: .venv/ready
-	"$(BIN)/python" tools/chapters.py draft $(NAME)
+	"$(BIN)/python" -m tools.chapters draft $(NAME)
 
 # Takes hours. `make bench NAME=scan` runs some comparisons, and NAME=--quick a toy size of all.
 bench: .venv/peers
 	"$(BIN)/python" -m benchmarks $(NAME)
-	$(if $(filter --quick,$(NAME)),,"$(BIN)/python" tools/chapters.py run benchmarks)
-	$(if $(filter --quick,$(NAME)),,"$(BIN)/python" tools/chapters.py run 07-boosting)
+	$(if $(filter --quick,$(NAME)),,"$(BIN)/python" -m tools.chapters run benchmarks)
+	$(if $(filter --quick,$(NAME)),,"$(BIN)/python" -m tools.chapters run 07-boosting)
 
 # venv keeps the interpreter that it finds in .venv, so one of another version must go first.
 .venv/ready: requirements.txt pyproject.toml

@@ -41,5 +41,6 @@ parts:
       - file: book/benchmarks
       - file: book/errata
       - file: book/data-sources
+      - file: book/changelog
       - file: book/contributing
       - file: book/bibliography

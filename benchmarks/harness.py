@@ -13,7 +13,6 @@ from typing import Any
 from unittest import mock
 
 DATA = Path(__file__).resolve().parent.parent / "book" / "data"
-STATUS = Path("/proc/self/status")  # Only Linux has it.
 
 
 class Unavailable(Exception):
@@ -94,9 +93,9 @@ def peak_gigabytes(call: Callable[[], Any]) -> float:
         return pool.submit(own_peak_gigabytes).result()
 
 
-def own_peak_gigabytes() -> float:
-    """This process's peak resident memory."""
-    status = STATUS.read_bytes() if STATUS.exists() else b""
+def own_peak_gigabytes(status_file: Path = Path("/proc/self/status")) -> float:
+    """This process's peak resident memory. Only Linux has the status file."""
+    status = status_file.read_bytes() if status_file.exists() else b""
     if b"VmHWM:" in status:  # Linux's getrusage would include the parent's peak.
         return int(status.split(b"VmHWM:")[1].split()[0]) * 1024 / 1e9
     import resource  # Here, so that the timings still run on Windows, which lacks it.

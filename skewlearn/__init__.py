@@ -1,14 +1,13 @@
 """Walsh spectra from skewed binary data, and additive models boosted across scales."""
 
 from skewlearn import datasets, distributed, plot, theory
-from skewlearn.bayesian.estimator import BayesianFourierRegressor
-from skewlearn.bayesian.landscape.estimator import LandscapeRegressor
-from skewlearn.bayesian.mutations import apply_mutations
-from skewlearn.bayesian.sequences import encode_sequences
+from skewlearn.additive.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
+from skewlearn.gp.fourier import BayesianFourierRegressor
+from skewlearn.gp.landscape import LandscapeRegressor
+from skewlearn.gp.sequences import apply_mutations, encode_sequences
 from skewlearn.lasso.estimator import FourierLassoCV
-from skewlearn.multiscale.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
 from skewlearn.papers.dss import DSSRegressor
-from skewlearn.papers.plain import MDFTRegressor
+from skewlearn.papers.mdft import MDFTRegressor
 from skewlearn.papers.resampling import ResamplingRegressor
 from skewlearn.papers.scale_space import ScaleSpaceBooster
 from skewlearn.scan.tally import Tally
@@ -16,9 +15,9 @@ from skewlearn.sparse.estimator import SparseFourierRegressor
 from skewlearn.storage import load, save
 from skewlearn.walsh.spectrum import Spectrum
 from skewlearn.walsh.transform import inverse_walsh_transform, walsh_transform
-from skewlearn.walsh.trees.to_tree import DecisionTree
+from skewlearn.walsh.trees import DecisionTree
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BayesianFourierRegressor",

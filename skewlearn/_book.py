@@ -2,7 +2,6 @@
 
 import html
 import io
-import sys
 from collections.abc import Iterable, Mapping
 from itertools import combinations
 from pathlib import Path
@@ -11,7 +10,6 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from skewlearn import _drawn
 from skewlearn.walsh.terms import Term
 
 # One colour for each method throughout, from the Okabe-Ito and Tol colour-blind-safe palettes.
@@ -37,7 +35,7 @@ COLOURS = {
 
 
 def use_style() -> None:
-    """Set matplotlib's defaults to the book's. In a notebook, record what each figure draws."""
+    """Set matplotlib's defaults to the book's."""
     cycle = [COLOURS[name] for name in ("dss", "plain", "debiased", "sparse", "centred")]
     plt.rc("figure", figsize=(7, 3.4), dpi=110)
     plt.rc("figure.constrained_layout", use=True)
@@ -45,9 +43,6 @@ def use_style() -> None:
     plt.rc("axes", titlesize=10, prop_cycle=f"cycler(color={cycle})")
     plt.rc("axes.spines", top=False, right=False)
     plt.rc("legend", frameon=False, fontsize=9)
-    if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
-        formatter = shell.display_formatter.mimebundle_formatter
-        formatter.for_type(Figure, lambda figure: ({}, _drawn.metadata(figure)))
 
 
 def quote(**texts: str) -> None:
@@ -60,35 +55,35 @@ def quote(**texts: str) -> None:
         display({prefix + "text/plain": repr(str(text))}, raw=True, metadata=note)
 
 
-def verdict(*tests: bool) -> str:
-    """A claim "holds" if it passes every test, "fails" if it passes none, else holds "partly"."""
-    return "holds" if all(tests) else "partly" if any(tests) else "fails"
-
-
 def decide(name: str, passed: Iterable[bool], cases: str, *, says: str | None = None) -> None:
     """Print the verdict on a claim with its count, and store both for the prose.
 
     `passed` has an entry for each case tried, and `cases` names them, as in "sets". A claim that
     `says` "every" fails on one counterexample, and one that says "can" holds on one example. Any
-    other goes by `verdict`. With no cases, a claim is untested.
+    other "holds" if all cases pass, "fails" if none does, and otherwise holds "partly".
     """
     results = [bool(one) for one in passed]
     tests = {None: results, "every": [all(results)], "can": [any(results)]}[says]
-    word = verdict(*tests) if results else "untested"
-    count = f"{sum(results):,} of {len(results):,} {cases} pass" if results else f"no {cases} tried"
+    word = "holds" if all(tests) else "partly" if any(tests) else "fails"
+    count = f"{sum(results):,} of {len(results):,} {cases} pass"
+    if not results:
+        word, count = "untested", f"no {cases} tried"
     print(f"{word}: {count}")
     quote(**{f"verdict_{name}": word, f"count_{name}": count})
 
 
 def frame(figure: Figure, label: str) -> None:
     """Show one frame of a cell tagged `slider`. The page puts `label` beside the slider."""
+    from IPython import get_ipython
     from IPython.display import HTML, Image, display
 
     image = io.BytesIO()
     figure.savefig(image, format="png")
     plt.close(figure)
     display(HTML(f'<span class="frame-label">{html.escape(label)}</span>'))
-    display(Image(image.getvalue()), metadata=_drawn.metadata(figure))
+    shell = get_ipython()  # The frame keeps any metadata that it would store with the figure.
+    metadata = shell and shell.display_formatter.mimebundle_formatter(figure)[1]
+    display(Image(image.getvalue()), metadata=metadata)
 
 
 def draw_lattice(ax: Axes, means: Mapping[Term, float], true: Term, colour: str) -> None:

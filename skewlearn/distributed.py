@@ -10,17 +10,23 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from skewlearn._evidence.hashes import table_keys
-from skewlearn._shared import checks
-from skewlearn._shared.columns import LABELS, NUMBERS, Format, as_objects, find_format, read_columns
-from skewlearn._shared.frames import Column, as_table, check_columns, columns_of
-from skewlearn._shared.threads import blocks
-from skewlearn._shared.weights import check_weights
-from skewlearn.multiscale.base import fit_chunks, read_options
-from skewlearn.multiscale.boosting.losses import SquaredError
-from skewlearn.multiscale.estimators import MultiscaleBoostRegressor
-from skewlearn.multiscale.rows.chunks import Chunks, Rows
-from skewlearn.multiscale.rows.sample import make_rows
+from skewlearn._threads import blocks
+from skewlearn._validation import checks
+from skewlearn._validation.columns import (
+    LABELS,
+    NUMBERS,
+    Format,
+    as_objects,
+    find_format,
+    read_columns,
+)
+from skewlearn._validation.duplicates import hash_rows
+from skewlearn._validation.frames import Column, as_table, check_columns, columns_of
+from skewlearn._validation.weights import check_weights
+from skewlearn.additive.base import fit_chunks, read_options
+from skewlearn.additive.estimators import MultiscaleBoostRegressor
+from skewlearn.additive.losses import SquaredError
+from skewlearn.additive.sample import Chunks, Rows, make_rows
 from skewlearn.papers.termwise import SingleScanRegressor, fit_tally, scan_chunk
 from skewlearn.walsh.bits import check_bits
 
@@ -138,7 +144,7 @@ class _DaskChunks(Chunks):
 
 def _with_targets(X: Any, y: Any, weights: Any, binarize: float | None = None) -> _DaskChunks:
     """Each chunk of whole rows as (X, y, weights)."""
-    from skewlearn._partitions.pairing import pair
+    from skewlearn._partitions import pair
 
     given = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
     tables, pieces = pair(X, given, None if hasattr(X, "columns") else _whole_rows(X, binarize))
@@ -185,7 +191,7 @@ def _distinct(column: Column) -> Column:
     if column.cells.dtype.kind in "biufcmM":
         return column._replace(cells=column.cells[:1])
     cells = np.fromiter(set(column.cells.tolist()), object)
-    return column._replace(cells=cells[np.argsort(table_keys([cells]))[:JUDGED_CELLS]])
+    return column._replace(cells=cells[np.argsort(hash_rows([cells]))[:JUDGED_CELLS]])
 
 
 def _join_cells(first: list[Column], second: list[Column]) -> list[Column]:

@@ -28,7 +28,7 @@ def make_table():
     w = (rng.random(N_ROWS) < 0.8) * 1.0
     keys = {"id": rng.permutation(N_ROWS), "group": rng.integers(0, 20, N_ROWS) * 2 + a}
     columns = {"a": a, "y": 1.0 - 2 * a, "w": w, "time": rows * 10, "odd": rows % 2}
-    return pd.DataFrame(columns | keys).assign(wild=lambda table: table.y + 100 * (1 - w))
+    return pd.DataFrame(columns | keys).assign(corrupted=lambda table: table.y + 100 * (1 - w))
 
 
 TABLE = make_table()
@@ -98,11 +98,11 @@ MOVED = "Dask moves the rows"
 @each("move", SHUFFLES)
 def test_columns_of_one_shuffled_frame_are_right_and_values_from_elsewhere_refused(move, frames):
     moved = move(frames.plain)
-    assert_right(moved[A], moved.wild, moved.w)
+    assert_right(moved[A], moved.corrupted, moved.w)
     for y in (TABLE.y, TABLE.y.to_numpy(), da.from_array(TABLE.y.to_numpy()), frames.plain.y):
         assert_refused(MOVED, moved[A], y)
     assert_refused(MOVED, frames.plain[A], moved.y)
-    assert_refused(f"{MOVED}.*sample_weight", moved[A], moved.wild, TABLE.w)
+    assert_refused(f"{MOVED}.*sample_weight", moved[A], moved.corrupted, TABLE.w)
 
 
 @each("move", SHUFFLES)
@@ -110,7 +110,7 @@ def test_arrays_of_one_shuffled_frame_are_right_or_refused(move, frames):
     """Which of the two depends on whether Dask gives each array a shuffle of its own."""
     moved = move(frames.plain)
     try:
-        assert_right(moved[A].values, moved.wild.values, moved.w.values)
+        assert_right(moved[A].values, moved.corrupted.values, moved.w.values)
     except ValueError as error:
         assert MOVED in str(error)
 
@@ -140,7 +140,7 @@ RIGHT = {
     "y cut elsewhere after a merge": lambda f: (f.merged[A], f.merged.y.repartition(npartitions=2)),
     "weights cut elsewhere after a merge": lambda f: (
         f.merged[A],
-        f.merged.wild,
+        f.merged.corrupted,
         f.merged.w.repartition(npartitions=2),
     ),
     "y computed from a persisted merge": lambda f: ((m := f.merged.persist())[A], m.y.compute()),
@@ -269,7 +269,7 @@ def test_rows_that_may_not_match_are_refused(inputs, frames):
 
 def test_the_booster_pairs_its_rows_on_every_pass(frames):
     merged, model = frames.merged, sl.MultiscaleBoostRegressor()
-    distributed.fit(model, merged[A], merged.wild, merged.w)
+    distributed.fit(model, merged[A], merged.corrupted, merged.w)
     assert model.score(TABLE[A], TABLE.y) > 0.99
     with pytest.raises(ValueError, match="persist"):
         distributed.fit(model, *arrays(merged))

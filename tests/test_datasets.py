@@ -3,7 +3,7 @@ import pytest
 
 from skewlearn import LandscapeRegressor, Spectrum, datasets
 
-SHAPES = [(250, 1), (37, 1), (43, 2), (330, 8), (4177, 8), (65536, 16)]
+SHAPES = [(250, 1), (37, 1), (43, 2), (330, 8), (4177, 8), (65536, 16), (8000, 1)]
 
 
 @pytest.mark.parametrize(("name", "shape"), list(zip(datasets.NAMES, SHAPES, strict=True)))
@@ -35,7 +35,7 @@ def test_an_unknown_name_lists_the_known():
         datasets.load("iris")
 
 
-def test_samples_have_their_chances_and_noise():
+def test_samples_have_their_probabilities_and_noise():
     f, p = Spectrum({(0, 1): 2}, 3), np.array([0.02, 0.3, 0.9])
     X, y = datasets.make_skewed(f, 40_000, p, noise=0.5, random_state=0)
     np.testing.assert_allclose(
@@ -49,6 +49,6 @@ def test_samples_have_their_chances_and_noise():
     ("arguments", "message"),
     [((0, 2, 0.5), "n_rows"), ((2, 0, 0.5), "n_features"), ((2, 2, 2), "p")],
 )
-def test_bad_sizes_and_chances_are_named(arguments, message):
+def test_bad_sizes_and_probabilities_are_named(arguments, message):
     with pytest.raises(ValueError, match=f"^{message}"):
         datasets.skewed_bits(*arguments)

@@ -1,5 +1,6 @@
 """What holds for every estimator."""
 
+import io
 import os
 import pickle
 import re
@@ -71,12 +72,17 @@ def test_rows_sorted_on_one_side_only_are_pointed_out(model):
 def test_an_interrupted_fit_keeps_the_old_model(model, monkeypatch):
     before = model.fit(X, y).predict(X)
 
-    def interrupt(*args, **kwargs):
-        raise KeyboardInterrupt
+    class Interrupting(io.StringIO):
+        """Presses Ctrl-C as soon as the progress bar is first drawn."""
 
-    monkeypatch.setattr("skewlearn._shared.threads._bar_class", interrupt)
+        def write(self, text):
+            if not self.tell() and super().write(text):
+                raise KeyboardInterrupt
+            return len(text)
+
+    monkeypatch.setattr("sys.stderr", Interrupting())
     with pytest.raises(KeyboardInterrupt):
-        model.fit(X[:, :2], 1 - y)
+        model.set_params(verbose=True).fit(X[:, :2], 1 - y)
     np.testing.assert_array_equal(model.predict(X), before)
 
 

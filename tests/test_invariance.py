@@ -116,7 +116,7 @@ def test_the_scale_and_offset_of_y(model, table, scale, offset):
     if hasattr(model, "predict_proba"):
         moved = clone(model).fit(X, 3 * y + int(offset), weights)
         return assert_alike(moved.predict_proba(X), answers(model, *table)[0].predict_proba(X))
-    # An offset leaks into the plain estimate, adds to resampling's noise, and changes a log rate.
+    # An offset aliases into the plain estimate, adds noise to resampling, and changes a log rate.
     feels_offset = any(name in repr(model) for name in ("MDFT", "Resampling", "poisson"))
     offset *= not feels_offset
     (fit, errors), (moved, moved_errors) = (

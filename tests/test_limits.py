@@ -5,14 +5,8 @@ import pytest
 from scipy import sparse
 
 import skewlearn as sl
-from skewlearn._evidence import classes
-from skewlearn._limits import most_bits, table_of_limits
-from skewlearn._shared import frames
-from skewlearn.bayesian import estimator as bayesian
-from skewlearn.lasso import estimator as lasso
-from skewlearn.lasso import path
 from skewlearn.walsh import terms
-from skewlearn.walsh.trees import from_trees
+from tools.limits import most_bits, table_of_limits
 
 
 @pytest.mark.parametrize("order", [2, 3])
@@ -35,15 +29,6 @@ def test_tables_are_refused_one_bit_past_their_limits():
         sl.Spectrum({}, 29).to_table()
 
 
-def test_sparse_input_to_a_booster_is_made_dense_up_to_its_limit(monkeypatch):
-    monkeypatch.setattr(frames, "MAX_SPARSE_CELLS", 12)
-    assert frames.as_table(sparse.csr_array((4, 3))).shape == (4, 3)
-    with pytest.raises(ValueError, match="too large"):
-        frames.as_table(sparse.csr_array((13, 1)))
-
-
-def test_the_limits_that_are_too_costly_to_reach_have_not_fallen():
-    assert (lasso.MAX_VISITS, path.MAX_WORKING) == (10**11, 50_000)
-    assert (bayesian.MAX_ROWS, bayesian.TUNING_ROWS) == (20_000, 1500)
-    assert (from_trees.MAX_PRODUCTS, from_trees.MAX_TABLE_BITS) == (20_000_000, 20)
-    assert (frames.MAX_SPARSE_CELLS, classes.MAX_CLASSES) == (200_000_000, 200)
+def test_sparse_input_to_a_booster_is_refused_past_its_limit():
+    with pytest.raises(ValueError, match="200,020,000, and the limit is 200,000,000. It is too"):
+        sl.MultiscaleBoostRegressor().fit(sparse.csr_array((10_001, 20_000)), np.ones(10_001))

@@ -144,23 +144,23 @@ def test_the_axis_names_the_scale_of_the_curve(model, target, label, axis):
     assert_allclose(ax.lines[-1].get_ydata(), model.contributions(rows)[:, 2].reshape(2, -1)[:, -1])
 
 
-def ticks(ruler):
+def ticks(axis):
     """The place and the text of each tick that is in view and named, once the figure is drawn."""
-    ruler.figure.canvas.draw()
-    low, high = ruler.get_view_interval()
-    pairs = zip(ruler.get_majorticklocs(), ruler.get_majorticklabels(), strict=True)
+    axis.figure.canvas.draw()
+    low, high = axis.get_view_interval()
+    pairs = zip(axis.get_majorticklocs(), axis.get_majorticklabels(), strict=True)
     return {place: label for place, label in pairs if low <= place <= high and label.get_text()}
 
 
-def texts(ruler):
-    return [label.get_text().replace("\n", " ") for label in ticks(ruler).values()]
+def texts(axis):
+    return [label.get_text().replace("\n", " ") for label in ticks(axis).values()]
 
 
-def assert_legible(ruler):
-    labels = ticks(ruler).values()
+def assert_legible(axis):
+    labels = ticks(axis).values()
     boxes = [label.get_window_extent() for label in labels]
     assert len(boxes) > 1 and not any(one.overlaps(other) for one, other in pairwise(boxes))
-    assert all(ruler.figure.bbox.padded(1).contains(*at) for box in boxes for at in box.corners())
+    assert all(axis.figure.bbox.padded(1).contains(*at) for box in boxes for at in box.corners())
     assert min(label.get_fontsize() for label in labels) >= 6
 
 
@@ -182,15 +182,15 @@ def test_dates_are_shown_as_dates_where_they_lie(step, has_missing):
     days = pd.Series(pd.date_range("2020-01-01", periods=300, freq=step))
     model, _ = with_a_pair(days.where(days.index % 10 > 0) if has_missing else days)
     for draw, term in [(plot.effect, "a"), (plot.effect, ("a", "b")), (plot.scales, "a")]:
-        ruler = draw(model, term, ax=plt.subplots(figsize=(4.5, 3), layout="constrained")[1]).xaxis
-        assert_legible(ruler)
-        shown = dict(zip(ticks(ruler), texts(ruler), strict=True))
+        axis = draw(model, term, ax=plt.subplots(figsize=(4.5, 3), layout="constrained")[1]).xaxis
+        assert_legible(axis)
+        shown = dict(zip(ticks(axis), texts(axis), strict=True))
         if has_missing and draw is plot.effect:
             assert shown.popitem()[1] == "missing"
-        assert_allclose(
-            matplotlib.dates.date2num(pd.to_datetime([*shown.values()])), [*shown], rtol=1e-10
-        )
-    assert ruler.axes.lines[0].get_xdata()[-1] == pytest.approx(
+        for moment, text in zip(matplotlib.dates.num2date([*shown]), shown.values(), strict=True):
+            assert text.split()[0] in f"{moment:%Y %b-%d %H:%M}"
+        assert "202" in " ".join([*shown.values(), axis.get_offset_text().get_text()])
+    assert axis.axes.lines[0].get_xdata()[-1] == pytest.approx(
         matplotlib.dates.date2num(days.max()), abs=1e-6
     )
 
@@ -233,19 +233,18 @@ def test_ordered_categories_are_drawn_in_order_with_their_own_effects():
 )
 def test_long_labels_are_whole_and_legible_in_a_small_panel(names):
     model, _ = with_a_pair(pd.Categorical(np.repeat(names, 20), names, ordered=True))
-    ruler = plot.effect(model, "a", ax=small_panel()).xaxis
-    assert_legible(ruler)
-    assert texts(ruler) == names
-    ruler.figure.set_size_inches(40, 3)
-    ruler.figure.canvas.draw()
-    assert {label.get_rotation() for label in ticks(ruler).values()} == {0}
+    axis = plot.effect(model, "a", ax=small_panel()).xaxis
+    assert_legible(axis)
+    assert texts(axis) == names
+    axis = plot.effect(model, "a", ax=plt.subplots(figsize=(40, 3))[1]).xaxis
+    assert {label.get_rotation() for label in ticks(axis).values()} == {0}
 
 
 def test_very_long_labels_leave_room_for_the_plot_and_still_differ():
     names = [f"{'a very long answer, ' * 8}number {number}" for number in range(5)]
-    ruler = plot.effect(with_a_pair(np.repeat(names, 20))[0], "a").xaxis
-    assert_legible(ruler)
-    assert [text[-1] for text in texts(ruler)] == list("01234")
+    axis = plot.effect(with_a_pair(np.repeat(names, 20))[0], "a").xaxis
+    assert_legible(axis)
+    assert [text[-1] for text in texts(axis)] == list("01234")
 
 
 def test_a_class_that_is_an_interval_can_be_chosen():

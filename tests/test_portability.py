@@ -40,11 +40,10 @@ def test_every_text_file_is_opened_with_an_encoding():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no getrusage.")
-def test_peak_memory_is_measured_without_proc(monkeypatch, tmp_path):
-    monkeypatch.setattr(harness, "STATUS", tmp_path / "missing")
+def test_peak_memory_is_measured_without_proc(tmp_path):
     block = np.ones(10**7)
     # A wrong unit would be out by a factor of 1,024.
-    assert block.nbytes / 1e9 < harness.own_peak_gigabytes() < 64
+    assert block.nbytes / 1e9 < harness.own_peak_gigabytes(tmp_path / "missing") < 64
 
 
 def write_script(path, line):

@@ -3,13 +3,7 @@
 import os
 import subprocess
 import sys
-import warnings
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
-import pytest
-from numba.core.compiler_lock import global_compiler_lock
 
 import skewlearn as sl
 
@@ -24,8 +18,8 @@ rng = np.random.default_rng(0)
 X = (rng.random((150, 4)) < 0.3).astype(int)
 y = (X[:, 0] + rng.random(150) > 0.7).astype(int)
 
-def use(name, verbose=False):
-    model = getattr(sl, name)(verbose=verbose)
+def use(name):
+    model = getattr(sl, name)()
     if "random_state" in model.get_params():
         model.set_params(random_state=None)  # Which could mean NumPy's global generator.
     model.fit(X, y).predict(X)
@@ -72,9 +66,8 @@ def run(program, *arguments):
 def test_fitting_predicting_saving_and_plotting_change_nothing(tmp_path):
     program = """
 for name in NAMES:
-    for verbose in (False, True):
-        sl.save(use(name, verbose), sys.argv[1])
-        sl.load(sys.argv[1]).predict(X)
+    sl.save(use(name), sys.argv[1])
+    sl.load(sys.argv[1]).predict(X)
 for draw in (sl.plot.spectrum, sl.plot.pairs, sl.plot.orders):
     draw(use("DSSRegressor"))
 for draw in (sl.plot.effect, sl.plot.scales, sl.plot.importances):
@@ -84,29 +77,24 @@ sl.plot.booster(sl.ScaleSpaceBooster().fit(X[:, :1], y), X[:, :1], y)
     run(START + program + END, str(tmp_path / "model"))
 
 
-def test_fits_in_four_threads_change_nothing():
+def test_fits_in_four_threads_give_what_they_give_alone():
     program = """
-import time
+def predictions(name):
+    model = getattr(sl, name)()
+    if "random_state" in model.get_params():
+        model.set_params(random_state=0)
+    return model.fit(X, y).predict(X)
 
-# Give the other threads time to overlap with each swap of the filters.
-leave = warnings.catch_warnings.__exit__
-
-def linger(self, *error):
-    if "numba" not in sys._getframe(1).f_code.co_filename:  # Its compiler swaps thousands of times.
-        time.sleep(0.02)
-    leave(self, *error)
-
-warnings.catch_warnings.__exit__ = linger
 with ThreadPoolExecutor(4) as pool:
     for name in NAMES:
-        list(pool.map(use, [name] * 4, [False, True] * 2))
+        np.testing.assert_allclose(list(pool.map(predictions, [name] * 4)), [predictions(name)] * 4)
 """
-    run(START + program + END)
+    run(START + program)
 
 
 def test_the_number_of_threads_can_be_set_after_a_fit():
     program = """
-from skewlearn._shared.compiled import n_threads
+from skewlearn._numba import n_threads
 
 use("DSSRegressor")
 assert n_threads() == 2
@@ -127,21 +115,3 @@ lazy = dask.array.from_array(X, (50, 4)).map_blocks(model.predict, drop_axis=1, 
 sl.DSSRegressor().fit(X, lazy)
 """
     run(START + program)
-
-
-@pytest.mark.parametrize("dtypes", [int, "Int64", {0: bool, 1: "Int64"}, "Sparse[int]"], ids=str)
-@pytest.mark.parametrize("name", ["DSSRegressor", "MultiscaleBoostClassifier"])
-def test_reading_a_frame_swaps_the_filters_only_under_the_lock(name, dtypes, rng, monkeypatch):
-    X = pd.DataFrame(rng.integers(0, 2, (60, 3))).astype(dtypes)
-    y, weights = pd.Series(rng.integers(0, 2, 60)), pd.Series(np.ones(60))
-    enter, unlocked = warnings.catch_warnings.__enter__, []
-
-    def watch(self):
-        if not global_compiler_lock.is_locked():
-            unlocked.append(sys._getframe(1).f_code)
-        return enter(self)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(warnings.catch_warnings, "__enter__", watch)
-        getattr(sl, name)().fit(X, y, weights).predict(X)
-    assert unlocked == []

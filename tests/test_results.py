@@ -62,7 +62,7 @@ FITS = {
     "sparse, rare bits": partial(sparse, 2, 750, 100, 0.02, 6, 0.3),
     "sparse, triples": partial(sparse, 3, 300, 30, 0.08, 6, 0.3),
     "sparse, many terms": partial(sparse, 3, 900, 40, 0.05, 14, 0.5),
-    "sparse, by the leak": partial(sparse, 3, 2000, 500, 0.02, 5, 0.3),
+    "sparse, by the alias": partial(sparse, 3, 2000, 500, 0.02, 5, 0.3),
     "sparse, few rows": partial(sparse, 4, 40, 8, 0.3, 4, 0.2),
     "lasso": partial(lasso, 2, 600, 60, 0.1, 30, 1),
     "lasso, triples": partial(lasso, 3, 400, 12, 0.7, 10, 0.1),

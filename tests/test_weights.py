@@ -11,28 +11,28 @@ Booster, Classifier = sl.MultiscaleBoostRegressor, sl.MultiscaleBoostClassifier
 SCANS = [sl.MDFTRegressor, sl.DSSRegressor]
 
 
-def chance_of_one(model, X):
+def probability_of_one(model, X):
     return model.predict_proba(X)[:, 1] if isinstance(model, Classifier) else model.predict(X)
 
 
 @pytest.mark.parametrize("kind", [Booster, Classifier])
 @pytest.mark.parametrize(("weight", "repeats"), [(2, 1), (1000, 1), (1, 2)])
-def test_copies_of_a_row_do_not_vouch_for_each_other(kind, weight, repeats):
+def test_copies_of_a_row_stay_in_one_fold(kind, weight, repeats):
     r = np.random.default_rng(0)
     X, y = r.integers(0, 20, (2000, 3)), r.integers(2, size=2000)
     model = kind().fit(np.tile(X, (repeats, 1)), np.tile(y, repeats), weight)
-    assert chance_of_one(model, X).var() < 0.02 * y.var()
+    assert probability_of_one(model, X).var() < 0.02 * y.var()
 
 
 @pytest.mark.parametrize(
     ("kind", "n_values", "n_columns"), [(Booster, 20, 2), (sl.FourierLassoCV, 2, 9)]
 )
-def test_a_light_row_does_not_vouch_for_a_heavy_one_that_equals_it(kind, n_values, n_columns, rng):
-    X, shares = rng.integers(n_values, size=(2000, n_columns)), []
+def test_a_light_row_stays_in_the_fold_of_its_heavy_copy(kind, n_values, n_columns, rng):
+    X, scores = rng.integers(n_values, size=(2000, n_columns)), []
     for _ in range(8):
         y, weights = rng.integers(2, size=2000), rng.lognormal(size=2000)
-        shares.append(kind().fit(X, y, weights).score(X, y, weights))
-    assert np.mean(shares) < 0.015
+        scores.append(kind().fit(X, y, weights).score(X, y, weights))
+    assert np.mean(scores) < 0.015
 
 
 @pytest.mark.parametrize("kind", [Booster, sl.SparseFourierRegressor, sl.FourierLassoCV])
@@ -43,15 +43,15 @@ def test_whole_survey_weights_do_not_make_rounded_noise_recur(kind, rng):
 
 
 @pytest.mark.parametrize("kind", [Booster, Classifier, sl.FourierLassoCV])
-def test_copies_that_chance_explains_are_evidence(kind):
+def test_copies_that_are_independent_all_count(kind):
     model = kind().fit([[0], [0], [1], [1]], [0, 1, 0, 1], [900, 100, 200, 800])
-    assert_allclose(chance_of_one(model, [[0], [1]]), [0.1, 0.8], atol=0.02)
+    assert_allclose(probability_of_one(model, [[0], [1]]), [0.1, 0.8], atol=0.02)
 
 
-def partly_empty(n_rows, share, rng):
+def partly_empty(n_rows, fraction, rng):
     X = rng.lognormal(size=(n_rows, 3))
     y = 10 + np.log(X[:, 0]) + rng.normal(size=n_rows)
-    is_empty = rng.random(n_rows) < share
+    is_empty = rng.random(n_rows) < fraction
     X[is_empty], y[is_empty] = 0, 0
     return X, y
 
@@ -75,19 +75,18 @@ def test_the_sample_of_a_long_table_keeps_a_rare_flag(rng):
 
 
 @pytest.mark.parametrize(("usual", "rare"), [("a", "b"), (0.5, np.nan)])
-def test_it_keeps_a_rare_label_or_missing_value_too(usual, rare, rng, monkeypatch):
-    monkeypatch.setattr("skewlearn.multiscale.rows.sample.SAMPLE_ROWS", 500)
-    X, is_rare = rng.random((30_000, 2)).astype(object), np.arange(30_000) % 2500 == 0
+def test_it_keeps_a_rare_label_or_missing_value_too(usual, rare, rng):
+    X, is_rare = rng.random((600_000, 2)).astype(object), np.arange(600_000) % 50_000 == 0
     X[:, 1] = np.where(is_rare, rare, usual)
     model = Booster().fit(X, 100 * is_rare + rng.normal(size=len(X)))
     assert_allclose(model.predict(X[:2]), [100, 0], atol=5)
 
 
-def test_it_keeps_a_rare_class_too(rng, monkeypatch):
-    monkeypatch.setattr("skewlearn.multiscale.rows.sample.SAMPLE_ROWS", 500)
-    X = rng.random((30_000, 2))
-    y = np.where(X[:, 0] > 0.999, "rare", np.where(X[:, 1] > 0.5, "high", "low"))
-    assert Classifier().fit(X, y).predict([[0.9998, 0.2], [0.5, 0.2]]).tolist() == ["rare", "low"]
+def test_it_keeps_a_rare_class_too(rng):
+    X = np.c_[np.arange(400_000) % 20_000 == 0, rng.random(400_000)]
+    y = np.where(X[:, 0], "rare", np.where(rng.random(400_000) < X[:, 1], "high", "low"))
+    model = Classifier(n_pairs=0).fit(X, y)
+    assert model.predict([[1, 0.2], [0, 0.2]]).tolist() == ["rare", "low"]
 
 
 @pytest.mark.parametrize("kind", SCANS)
@@ -126,7 +125,7 @@ def test_intervals_cover_under_relative_weights(kind, are_precisions, rng):
         y = 4 * X[:, 0] + rng.normal(size=400) / (np.sqrt(w) if are_precisions else 1)
         f = kind().fit(X, y, w).spectrum_
         scores.append((f[0,] + 2) / f.stderr[0,])
-    assert 0.8 < np.std(scores) < 1.2  # Three sds, and a little.
+    assert 0.8 < np.std(scores) < 1.2  # Three standard errors, and a little.
 
 
 def test_survey_weights_seldom_yield_a_term_in_noise(rng):

@@ -1,13 +1,14 @@
 """Edit and re-execute the book's notebooks.
 
-    python tools/chapters.py draft 02   writes drafts/02-bias.md, to edit as text
-    python tools/chapters.py run 02     takes in that draft, if any, and executes the notebook
+    python -m tools.chapters draft 02   writes drafts/02-bias.md, to edit as text
+    python -m tools.chapters run 02     takes in that draft, if any, and executes the notebook
 
 With no name, `run` executes every notebook. An unchanged one comes out byte for byte the same.
 """
 
 import argparse
 import base64
+import os
 import re
 import time
 from pathlib import Path
@@ -15,6 +16,8 @@ from pathlib import Path
 import jupytext
 import nbformat
 from nbclient import NotebookClient
+
+from tools.figure_records import KERNEL_SETTINGS
 
 ROOT = Path(__file__).resolve().parent.parent
 BOOK, DRAFTS = ROOT / "book", ROOT / "drafts"
@@ -55,7 +58,7 @@ def run(name: str) -> None:
         record_timing=False,
         coalesce_streams=True,
         resources={"metadata": {"path": BOOK}},
-    ).execute()
+    ).execute(env=os.environ | KERNEL_SETTINGS)
     notebook.metadata = {
         "kernelspec": KERNEL,
         "language_info": {"name": "python", "pygments_lexer": "ipython3"},

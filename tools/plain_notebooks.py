@@ -56,7 +56,7 @@ def prose_between_cells(html: str, page_url: str | None, notebooks: set[str]) ->
     article: Any = page.article
     for permalink in article.select(".headerlink"):
         permalink.decompose()
-    for cell in article.select("div.cell"):
+    for cell in article.select("div.cell:not(.tag_build-only)"):  # What those show stays as prose.
         lines = [PLACE_OF_A_CELL, FRAMES] if "tag_slider" in cell["class"] else [PLACE_OF_A_CELL]
         paragraphs = [page.new_tag("p", string=line) for line in lines]
         cell.replace_with(*paragraphs, *cell.select("figcaption p"))

@@ -9,14 +9,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse as sp
 from sklearn.utils import Bunch
 
-from skewlearn._shared.checks import check_chances, check_number, check_option, generator
+from skewlearn._validation.checks import check_number, check_option, check_probabilities, generator
 from skewlearn.walsh.spectrum import Spectrum
 
 __all__ = ["NAMES", "load", "make_skewed", "skewed_bits"]
 
-# The tables of numbers. Programs loop over these, so the landscapes of letters are kept apart.
-NAMES = ("gauss3", "thurber", "diabetes43", "ozone", "abalone", "ribozyme_f1u")
-_OF_LETTERS = ("pard3",)
+NAMES = ("gauss3", "thurber", "diabetes43", "ozone", "abalone", "ribozyme_f1u", "pard3")
 _SHORT_NAMES = {"diabetes": "diabetes43", "ribozyme": "ribozyme_f1u"}
 
 
@@ -26,11 +24,10 @@ def load(name: str, return_X_y: bool = False, as_frame: bool = False) -> Any:
     Parameters
     ----------
     name : str
-        "gauss3", "thurber", "diabetes43" (or "diabetes"), "ozone" and "abalone" are the boosting
-        paper's five sets. "ribozyme_f1u" (or "ribozyme") is a complete table over 16 bits. These
-        tables of numbers are listed in `NAMES`. "pard3" has one column of text: all 8,000
-        sequences of three amino acids, for `LandscapeRegressor`. Its bunch also has `stderr`, each
-        measurement's standard error.
+        One of `NAMES`. "gauss3", "thurber", "diabetes43" (or "diabetes"), "ozone" and "abalone"
+        are the boosting paper's five sets. "ribozyme_f1u" (or "ribozyme") is a complete table over
+        16 bits. "pard3" has one column of text: all 8,000 sequences of three amino acids, for
+        `LandscapeRegressor`. Its bunch also has `stderr`, each measurement's standard error.
     return_X_y : bool
         Return `(X, y)` in place of a bunch with `data`, `target`, `feature_names`,
         `target_name` and `DESCR`, the set's credit.
@@ -44,12 +41,12 @@ def load(name: str, return_X_y: bool = False, as_frame: bool = False) -> Any:
     (37, 1)
     """
     name = _SHORT_NAMES.get(str(name).lower(), str(name).lower())
-    check_option("name", name, NAMES + _OF_LETTERS)
+    check_option("name", name, NAMES)
     folder = resources.files(__name__)
     lines = gzip.decompress((folder / f"{name}.csv.gz").read_bytes()).decode().splitlines()
     *features, target = lines[0].split(",")
     extras = {}
-    if name in _OF_LETTERS:
+    if name == "pard3":
         X = np.loadtxt(lines[1:], str, delimiter=",", usecols=[0], ndmin=2)
         extras["stderr"], y = np.loadtxt(lines[1:], delimiter=",", usecols=[1, 2]).T.copy()
         features.remove("stderr")
@@ -71,7 +68,7 @@ def load(name: str, return_X_y: bool = False, as_frame: bool = False) -> Any:
 def skewed_bits(
     n_rows: int, n_features: int, p: ArrayLike, *, sparse: bool = False, random_state: Any = None
 ) -> Any:
-    """Draw independent bits, each 1 with chance `p` (one number, or one for each column).
+    """Draw independent bits, each 1 with probability `p` (one number, or one for each column).
 
     The result is an int8 array or, with `sparse=True`, a CSR array of the same bits.
 
@@ -85,7 +82,7 @@ def skewed_bits(
     check_number("n_features", n_features, 1, whole=True)
     rng = generator(random_state)
     # Drawing where the ones are costs time and memory in proportion to the ones alone.
-    counts = rng.binomial(n_rows, check_chances(p, n_features))
+    counts = rng.binomial(n_rows, check_probabilities(p, n_features))
     rows = np.concatenate([rng.choice(n_rows, count, replace=False) for count in counts])
     index = np.int32 if max(len(rows), n_rows) < 2**31 else np.int64
     starts = np.concatenate([[0], np.cumsum(counts)])
@@ -103,7 +100,10 @@ def make_skewed(
     sparse: bool = False,
     random_state: Any = None,
 ) -> tuple[Any, np.ndarray]:
-    """Draw `X` by `skewed_bits`, and `y = spectrum.predict(X)` plus normal noise of sd `noise`."""
+    """Draw `X` by `skewed_bits`, and `y = spectrum.predict(X)` plus normal noise.
+
+    `noise` is the noise standard deviation.
+    """
     check_number("noise", noise)
     rng = generator(random_state)
     X = skewed_bits(n_rows, spectrum.n_features, p, sparse=sparse, random_state=rng)

@@ -1,25 +1,33 @@
-"""Many small terms, shrunk for prediction."""
+"""The cross-validated lasso, and the coding of the bits that its products are made of.
+
+Each bit's rarer value is first coded as 1, since a scan's cost grows with the ones. But the penalty
+depends on the coding: the one effect a b becomes three when both bits are flipped, as
+1 - a' - b' + a' b'. So where products of flipped bits matter, the given coding is tried too.
+"""
 
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from skewlearn._evidence.bits import PreparedRows, prepare_rows
-from skewlearn._evidence.folds import deal
-from skewlearn._evidence.marks import count_visits
-from skewlearn._evidence.wild import warn_of_wild_rows
-from skewlearn._shared.checks import atomic, check_number, check_size, generator
-from skewlearn._shared.threads import progress
-from skewlearn.lasso.coding import depends_on_coding, is_affordable, unflipped
-from skewlearn.lasso.path import Fit, Path
+from skewlearn._threads import step_counter
+from skewlearn._validation.checks import atomic, check_number, check_size, generator
+from skewlearn._validation.diagnostics import warn_of_outliers
+from skewlearn._validation.weights import stratified_folds
+from skewlearn.lasso.path import Path, PathPoint
+from skewlearn.scan.loops import count_visits
 from skewlearn.scan.regressor import BitsRegressor
-from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, TermArrays, substitute
+from skewlearn.scan.rows import PreparedRows, prepare_rows
+from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, TermArrays, orders, substitute
 
 N_FOLDS = 5  # As in scikit-learn's LassoCV.
-NEAR_RIDGE = 0.02  # The elastic net's share of L1. With none, no penalty would start the path.
+NEAR_RIDGE = 0.02  # The elastic net's l1_ratio. At 0, no penalty would start the path.
 MAX_VISITS = 10**11  # Minutes for each scan, if nothing can be pruned.
-TIE = 1e-9  # Errors, or weights, that differ by less than this share are equal.
+TIE = 1e-9  # Errors, or weights, that differ by less than this fraction are equal.
+
+# How many times the first scan's work the second may take. For pairs, that is up to nine ones in
+# ten. Past that, a' b' is so rare that a b is nearly additive, and the coding matters little.
+MAX_EXTRA_WORK = 100
 
 
 class FourierLassoCV(BitsRegressor):
@@ -28,9 +36,9 @@ class FourierLassoCV(BitsRegressor):
     .. math:: \min_b \; \frac{1}{2N} \sum_\text{rows} r^2 + \alpha \sum_j |b_j|
 
     Here r is a row's residual, and :math:`b_j` is a product's effect against each column's
-    commoner value, with y scaled to sd 1. Only a working set of products is ever formed, and one
-    scan of the residual finds any that should join it. The folds judge two other fits too. One has
-    effects against 0, in columns where 1 is commoner. The other is additive and close to ridge
+    commoner value, with y scaled to variance 1. Only a working set of products is ever formed, and
+    one scan of the residual finds any that should join it. The folds judge two other fits too. One
+    has effects against 0, in columns where 1 is commoner. The other is additive and close to ridge
     regression, which predicts better where very many single bits matter a little, as words do.
 
     A product of several bits must occur in two rows to be considered. Of the products that occur
@@ -87,31 +95,35 @@ class FourierLassoCV(BitsRegressor):
         check_size(order, MAX_SEARCHED_ORDER, "bits in one term", remedy)
         check_size(count_visits(rows.X, order), MAX_VISITS, "products in these rows", remedy)
 
-        sd = float(np.sqrt(np.average(rows.z**2, weights=rows.weights)))
-        best, flipped = self._best_fit(rows, sd, order)
+        std = float(np.sqrt(np.average(rows.z**2, weights=rows.weights)))
+        best, flipped = self._best_fit(rows, std, order)
 
-        values = best.values * sd * rows.scale
+        values = best.values * std * rows.scale
         values[0] += rows.mean
         # A bit is (1 - psi) / 2, or (1 + psi) / 2 where the column was flipped.
         self._set_spectrum(TermArrays(*substitute(best.terms, values, 0.5, flipped - 0.5)))
         self.alpha_, self.l1_ratio_ = best.alpha, best.l1_ratio
         self.cv_score_ = 1 - best.error if best.error < np.inf else 0.0
-        warn_of_wild_rows(rows.y, rows.weights, self.cv_score_, y)
+        warn_of_outliers(rows.y, rows.weights, self.cv_score_, y)
         return self
 
-    def _best_fit(self, rows: PreparedRows, sd: float, order: int) -> tuple[Fit, np.ndarray]:
+    def _best_fit(self, rows: PreparedRows, std: float, order: int) -> tuple[PathPoint, np.ndarray]:
         """The fit with the lowest held-out error on any path, and the columns that it flips."""
         held = _inner_folds(rows, generator(self.random_state))
-        best = Fit(np.inf, np.inf, 1.0, np.zeros((1, 0), np.int32), np.zeros(1))  # The mean.
-        if not (sd and order):
+        best = PathPoint(np.inf, np.inf, 1.0, np.zeros((1, 0), np.int32), np.zeros(1))  # The mean.
+        if not (std and order):
             return best, rows.flipped
-        with progress(None, self.verbose, "Lasso", unit=" penalties") as progress_bar:
+        with step_counter(self.verbose, "Lasso", "penalties") as count_step:
 
-            def improve(best: Fit, X: sparse.csr_array, max_order: int, l1_ratio: float) -> Fit:
-                path = Path(X, rows.z / sd, rows.weights, held, max_order, l1_ratio, rows.evidence)
+            def improve(
+                best: PathPoint, X: sparse.csr_array, max_order: int, l1_ratio: float
+            ) -> PathPoint:
+                path = Path(
+                    X, rows.z / std, rows.weights, held, max_order, l1_ratio, rows.n_effective
+                )
                 errors = []
                 for fit in path:
-                    progress_bar.update()
+                    count_step()
                     errors.append(fit.error)
                     if fit.error < best.error * (1 - TIE):
                         best = fit
@@ -134,6 +146,26 @@ def _inner_folds(rows: PreparedRows, rng: np.random.Generator) -> np.ndarray:
     """The weight that each model holds out of each row."""
     # Ties in y go by how common the rows' ones are, which no order of the columns changes.
     commonness = rows.X @ np.bincount(rows.X.indices, minlength=rows.X.shape[1])
-    held = deal(np.lexsort([commonness, rows.y]), rows.weights, rows.evidence, N_FOLDS, rng)
+    held = stratified_folds(
+        np.lexsort([commonness, rows.y]), rows.weights, rows.n_effective, N_FOLDS, rng
+    )
     has_rows_to_fit = held.sum(axis=0) < rows.weights.sum() * (1 - TIE)
     return held[:, has_rows_to_fit]
+
+
+def unflipped(X: sparse.csr_array, flipped: np.ndarray) -> sparse.csr_array:
+    """X with the zeros and ones of the `flipped` columns exchanged back."""
+    every_row = sparse.csr_array(np.ones((X.shape[0], 1), bool))
+    given = X.astype(bool) != every_row @ sparse.csr_array(flipped[None, :])
+    return given.sorted_indices()  # The scan reads each row's ones in order.
+
+
+def depends_on_coding(terms: np.ndarray, flipped: np.ndarray) -> bool:
+    """Whether some product of several bits holds a flipped one."""
+    bits = terms[orders(terms) > 1]
+    return bool(flipped[bits[bits >= 0]].any())
+
+
+def is_affordable(given: sparse.csr_array, X: sparse.csr_array, order: int, limit: int) -> bool:
+    """Whether a scan of `given` is within `limit` visits, and not far slower than one of X."""
+    return count_visits(given, order) <= min(limit, MAX_EXTRA_WORK * count_visits(X, order))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skewlearn._shared.checks import warn
+from skewlearn._validation.checks import warn
 from skewlearn.lasso.descent import Descent
 from skewlearn.lasso.screening import Products, screen
 from skewlearn.walsh.terms import find, sorting, stack
@@ -25,11 +25,11 @@ MAX_WORKING = 50_000  # Their rows are listed, so memory sets this limit.
 
 # The first fits are nearly constant, so their errors say little of where the path will go.
 PAST_BEST, FITS_TO_TURN = 1.003, 4  # A rise of this factor over the lowest error is a turn.
-LEVEL, FITS_TO_LEVEL = 1e-3, 7  # Two steps that gain less than this share have levelled out.
-CLEAR_Z = 5.0  # About the largest z-score that noise gives to a million products.
+LEVEL, FITS_TO_LEVEL = 1e-3, 7  # Two steps that gain less than this fraction are a plateau.
+SIGNIFICANT_Z = 5.0  # About the largest z-score that noise gives to a million products.
 
 
-class Fit(NamedTuple):
+class PathPoint(NamedTuple):
     """One point of a path: the model on all rows, and the folds' held-out error."""
 
     error: float
@@ -50,10 +50,10 @@ def has_levelled(errors: list[float]) -> bool:
 
 
 class Path:
-    """Several models of y, which has mean 0 and sd 1, on one shared working set.
+    """Several models of y, which has mean 0 and variance 1, on one shared working set.
 
     `held` is the weight that each model (column) holds out of each row. Model 0 holds out none.
-    `evidence` is the number of independent observations in each row.
+    `n_effective` is the number of independent observations in each row.
     """
 
     def __init__(
@@ -64,16 +64,16 @@ class Path:
         held: np.ndarray,
         max_order: int,
         l1_ratio: float,
-        evidence: np.ndarray,
+        n_effective: np.ndarray,
     ) -> None:
         self.X, self.columns = X, X.tocsc()
-        self.weights, self.held, self.evidence = weights, held, evidence
+        self.weights, self.held, self.n_effective = weights, held, n_effective
         self.max_order, self.l1_ratio = max_order, l1_ratio
         kept = np.maximum(weights[:, None] - held, 0)
-        self.shares = kept / kept.sum(axis=0)
-        self.models = Descent(X, y, self.shares)
+        self.row_weights = kept / kept.sum(axis=0)
+        self.models = Descent(X, y, self.row_weights)
 
-    def __iter__(self) -> Iterator[Fit]:
+    def __iter__(self) -> Iterator[PathPoint]:
         """Fits from the constant down, each with `STEP` times the last one's penalty."""
         alpha = last_alpha = MIN_L1 / self.l1_ratio
         for order in sorted({1, self.max_order}):  # Single bits raise it, which prunes the rest.
@@ -102,31 +102,32 @@ class Path:
         """Whether lower penalties have nothing to gain, given the held-out errors so far."""
         if has_turned(errors):
             return True
-        # A rare product has a small covariance however clear it is, so it can enter after a lull.
-        return has_levelled(errors) and not self._misses_a_clear_effect()
+        # A rare product has a small covariance however significant, so it can enter after a
+        # plateau.
+        return has_levelled(errors) and not self._misses_a_significant_term()
 
-    def _misses_a_clear_effect(self) -> bool:
-        """Whether some product has abs(sum(w r)) / (noise sqrt(observations)) > `CLEAR_Z`."""
-        residuals, each = self._residuals(), self.weights / self.evidence
-        noise = np.sqrt(each @ np.sum(self.held * residuals**2, axis=1) / self.evidence.sum())
+    def _misses_a_significant_term(self) -> bool:
+        """Whether some product has abs(sum(w r)) / (noise sqrt(observations)) > `SIGNIFICANT_Z`."""
+        residuals, each = self._residuals(), self.weights / self.n_effective
+        noise = np.sqrt(each @ np.sum(self.held * residuals**2, axis=1) / self.n_effective.sum())
         scores = self.weights * residuals[:, 0] / (noise or 1.0)
-        rows = self.X, self.columns, self.evidence
-        return len(screen(*rows, scores, CLEAR_Z, self.max_order, 1, per_root=True).terms) > 0
+        rows = self.X, self.columns, self.n_effective
+        return len(screen(*rows, scores, SIGNIFICANT_Z, self.max_order, 1, per_root=True).terms) > 0
 
     def _residuals(self) -> np.ndarray:
-        return self.models.residuals[:, : self.shares.shape[1]]
+        return self.models.residuals[:, : self.row_weights.shape[1]]
 
     def _wanted(self, alpha: float, order: int) -> Products:
         """The products outside the working set that some model would make non-zero at `alpha`."""
-        residuals, working = self._residuals() * self.shares, self.models.terms
+        residuals, working = self._residuals() * self.row_weights, self.models.terms
         limit = GROWTH * len(working) + MIN_JOINING
         threshold = alpha * self.l1_ratio
-        found = screen(self.X, self.columns, self.evidence, residuals, threshold, order, limit)
+        found = screen(self.X, self.columns, self.n_effective, residuals, threshold, order, limit)
         return found.take(find(working[sorting(working)], found.terms) < 0)
 
-    def _fit(self, alpha: float) -> Fit:
+    def _fit(self, alpha: float) -> PathPoint:
         error = np.sum(self.held * self._residuals() ** 2) / (self.held.sum() or 1.0)
         kept = self.models.values[:, 0] != 0
         terms = stack(np.zeros((1, 0), np.int32), self.models.terms[kept])
         values = np.append(self.models.intercepts[0], self.models.values[kept, 0])
-        return Fit(float(error), alpha, self.l1_ratio, terms, values)
+        return PathPoint(float(error), alpha, self.l1_ratio, terms, values)

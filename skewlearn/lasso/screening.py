@@ -1,4 +1,4 @@
-"""The lasso's optimality check: one scan for the products that a residual still calls for.
+"""The lasso's optimality check: one scan for the products that violate the KKT conditions.
 
 A product may stay at 0 only if the residual's sum over its rows is within the penalty. The scan
 extends each product by every later column, starting from the empty one. A longer product holds
@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skewlearn._shared.compiled import compiled, on_vectors
-from skewlearn._shared.threads import blocks, in_threads
+from skewlearn._numba import compiled, on_vectors
+from skewlearn._threads import blocks, in_threads
 from skewlearn.lasso.descent import LANES, in_lanes
 from skewlearn.walsh.terms import orders, stack
 

@@ -1,6 +1,6 @@
 """The two papers' estimators, as Parts I and II of the book derive them.
 
-The Fourier paper: `plain`, `resampling` and `dss`, which share `termwise`; `cell_noise` for the
-errors of DSS; and their exact means and variances in `theory`.
-The boosting paper: `scale_space`, with its `bump_search`.
+Ayyagari and Kargupta, "A Resampling Technique for Learning the Fourier Spectrum of Skewed Data":
+read `termwise`, the common base, and then `mdft`, `resampling` and `dss`.
+Park and Reddy, "Scale-Space Based Weak Regressors for Boosting": read `scale_space`.
 """

@@ -1,19 +1,26 @@
-"""The deterministic single scan (DSS), and the removal of the bias that it leaves.
+"""The deterministic single scan (DSS), its standard errors, and the removal of its remaining bias.
 
 A term of k bits splits the rows into 2^k cells. Skew fills them unevenly, so DSS takes the mean of
 y in each, and gives every cell the same weight.
+
+A cell of one or two rows gives a poor estimate of its variance, and a bit that makes rows noisy
+does so wherever it is set. So the cells on each side of each bit are pooled, and a cell's variance
+is shrunk towards that of the noisiest side that it lies on. A side's own variance is shrunk towards
+that of all the cells, which is also the lowest target for a cell.
 """
 
 from collections.abc import Iterable
 
 import numpy as np
 
-from skewlearn._shared.compiled import compiled
-from skewlearn.papers.cell_noise import variance_of_means
+from skewlearn._numba import compiled, subroutine
 from skewlearn.papers.termwise import Estimates, SingleScanRegressor, estimate_each, exceeds
-from skewlearn.scan.loops import SUM, WEIGHT
+from skewlearn.scan.loops import COUNT, SQUARES, SUM, WEIGHT
 from skewlearn.scan.tally import Tally, cell_signs, cell_sums, effective_rows, moments
 from skewlearn.walsh.terms import Term, by_order, find, substitute
+
+PRIOR_ROWS = 4.0  # The weight of a shrinkage target, in rows.
+TINY = 1e-300  # Turns 0 / 0 into 0.
 
 
 class DSSRegressor(SingleScanRegressor):
@@ -30,7 +37,7 @@ class DSSRegressor(SingleScanRegressor):
         For a term with an empty cell: leave it out, average over the occupied cells alone, or
         fill the cell with the mean of y or with 0.
     debias : bool
-        Take the leak of each kept term out of its subsets, from the top order down. This assumes
+        Subtract each kept term's aliasing from its subsets, from the top order down. This assumes
         independent bits, and adds the noise of every term kept, so set a `threshold` too.
 
     Attributes
@@ -107,7 +114,7 @@ def _sum_over_cells(cells: np.ndarray, signs: np.ndarray) -> np.ndarray:
 
 
 def debias(found: Estimates, usable: np.ndarray, threshold: float, tally: Tally) -> Estimates:
-    """Take the leak of each kept term out of its subsets, from the top order down.
+    """Subtract each kept term's aliasing from its subsets, from the top order down.
 
     w_j = DSS_j - sum over kept i strictly containing j of w_i mu_(i - j), with each mu_l measured
     on the rows. DSS estimates of different terms are nearly uncorrelated, so their variances add.
@@ -122,12 +129,90 @@ def debias(found: Estimates, usable: np.ndarray, threshold: float, tally: Tally)
         mu[columns] = (zeros - ones) / (zeros + ones)
     for run in reversed(by_order(terms)[1:]):
         kept = run.start + np.flatnonzero(usable[run] & exceeds(values[run], threshold, tally))
-        subsets, leak = substitute(terms[kept], values[kept], mu, 1)
+        subsets, aliasing = substitute(terms[kept], values[kept], mu, 1)
         unknown = np.isinf(own[kept])  # Carried apart, since inf times a mu of 0 is not a number.
         noise = substitute(terms[kept], np.where(unknown, 0, own[kept]), mu**2, 1)[1]
         if unknown.any():
             noise[substitute(terms[kept], unknown * 1.0, mu**2, 1)[1] > 0] = np.inf
         at = find(terms[: run.start], subsets)
-        values[at[at >= 0]] -= leak[at >= 0]
+        values[at[at >= 0]] -= aliasing[at >= 0]
         variances[at[at >= 0]] += noise[at >= 0]
     return Estimates(terms, values, tally.scale * np.sqrt(variances), found.identified)
+
+
+def variance_of_means(
+    cells: np.ndarray, squared: np.ndarray, row_weight: float | None, fallback: float
+) -> np.ndarray:
+    """The sum over each term's cells of the variance of the cell's mean m.
+
+    For counts that is var_u / N_u. For relative weights, whose mean is `row_weight`, it is
+    sum w^2 (y - m)^2 / (sum w)^2: the variance by the squared weights, over Kish's number of rows.
+    """
+    if row_weight is None:
+        return _sum_variances(cells, np.empty((0, 0)), fallback)
+    counts = cells[COUNT]
+    squared = np.where(squared[WEIGHT] > 0, squared, cells)  # Light rows' squares may be lost.
+    plain, heavy = cells / row_weight, squared / row_weight
+    mean = plain[SUM] / (plain[WEIGHT] + TINY)
+    spread, heavy_spread = (
+        one[SQUARES] - 2 * mean * one[SUM] + mean**2 * one[WEIGHT] for one in (plain, heavy)
+    )
+    inverse_weight = plain[WEIGHT] / (
+        heavy[WEIGHT] + TINY
+    )  # One over a typical weight in the cell.
+    n_rows = np.clip(plain[WEIGHT] * inverse_weight, 1, counts)
+    variance = heavy_spread / (heavy[WEIGHT] + TINY)
+
+    # If the weights are precisions, as 1 / se^2 is, a cell of light rows is noisier than the pool.
+    # Then the spreads by w and by w^2 are equal. If the noise ignores w, they go as the weights.
+    ratio = heavy[WEIGHT].sum(axis=0) / plain[WEIGHT].sum(axis=0)
+    spread, heavy_spread = spread.sum(axis=0), heavy_spread.sum(axis=0)
+    fraction = (ratio * spread - heavy_spread) / np.maximum((ratio - 1) * heavy_spread, TINY)
+    factors = 1 + np.clip(fraction, 0, 1) * np.maximum(ratio * inverse_weight - 1, 0)
+    as_equal_rows = np.array([counts, n_rows, 0 * n_rows, n_rows * variance])
+    return _sum_variances(as_equal_rows, factors, fallback)
+
+
+@compiled
+def _sum_variances(cells: np.ndarray, factors: np.ndarray, fallback: float) -> np.ndarray:
+    """`factors`, unless it is empty, multiplies what each cell's variance is shrunk towards."""
+    counts, (n_cells, n_terms) = cells[WEIGHT], cells.shape[1:]
+    squares, dof = np.empty((n_cells, n_terms)), np.empty((n_cells, n_terms))
+    all_squares, all_dof = np.zeros(n_terms), np.zeros(n_terms)
+    for u in range(n_cells):
+        for j in range(n_terms):
+            explained = cells[SUM, u, j] ** 2 / max(counts[u, j], 1.0)
+            squares[u, j] = max(cells[SQUARES, u, j] - explained, 0.0)
+            dof[u, j] = max(counts[u, j] - 1, 0.0)
+            all_squares[j] += squares[u, j]
+            all_dof[j] += dof[u, j]
+    pooled = np.empty(n_terms)
+    for j in range(n_terms):  # A variance needs about one degree of freedom.
+        pooled[j] = all_squares[j] / all_dof[j] if all_dof[j] > 0.5 else fallback
+
+    noisiest, bit = np.zeros((n_cells, n_terms)), 1
+    while bit < n_cells:
+        side_squares, side_dof = np.zeros((2, n_terms)), np.zeros((2, n_terms))
+        for u in range(n_cells):
+            side = min(u & bit, 1)
+            for j in range(n_terms):
+                side_squares[side, j] += squares[u, j]
+                side_dof[side, j] += dof[u, j]
+        for u in range(n_cells):
+            side = min(u & bit, 1)
+            for j in range(n_terms):
+                of_side = _shrunk(side_squares[side, j], side_dof[side, j], pooled[j])
+                noisiest[u, j] = max(noisiest[u, j], of_side)
+        bit *= 2
+
+    total = np.zeros(n_terms)
+    for u in range(n_cells):
+        for j in range(n_terms):
+            target = max(noisiest[u, j], pooled[j]) * (factors[u, j] if len(factors) else 1.0)
+            total[j] += _shrunk(squares[u, j], dof[u, j], target) / max(counts[u, j], 1.0)
+    return total
+
+
+@subroutine(inline="always")
+def _shrunk(squares: float, dof: float, target: float) -> float:
+    return (squares + PRIOR_ROWS * target) / (dof + PRIOR_ROWS)

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from skewlearn._shared.checks import atomic, generator
-from skewlearn._shared.threads import progress
+from skewlearn._threads import progress
+from skewlearn._validation.checks import atomic, generator
 from skewlearn.papers.dss import dss
 from skewlearn.papers.termwise import TermwiseRegressor
 from skewlearn.scan.rows import distinct_rows
@@ -79,8 +79,8 @@ class ResamplingRegressor(TermwiseRegressor):
             cell = _cell_of_each_row(columns, terms[j])
             signs = cell_signs(2 ** len(terms[j]))
             frequency = np.bincount(cell, weights, len(signs))
-            chances = weights / frequency[cell]
-            drawn = rng.multinomial(n_draws, chances / chances.sum())  # How often each row is.
+            p = weights / frequency[cell]
+            drawn = rng.multinomial(n_draws, p / p.sum())  # Each row's count.
             signed = y * signs[cell] / unit
             value = drawn @ signed / n_draws
             noise = np.sqrt(drawn @ (signed - value) ** 2) / n_draws

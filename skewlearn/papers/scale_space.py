@@ -1,19 +1,31 @@
-"""The boosting paper's Algorithm 1, and the baselines that it is compared with."""
+"""The boosting paper's Algorithm 1, its baselines, and its search for a bump, ``bestkernelfit``.
+
+A window slides along each feature and proposes a bump wherever it stops. Each bump is scored only
+where it is not negligible, so a search takes time in proportion to the rows, at any scale.
+"""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._shared import checks
-from skewlearn._shared.columns import NUMBERS, Format, find_format, read_columns
-from skewlearn._shared.frames import as_table, check_columns, column_names, columns_of
-from skewlearn._shared.threads import progress
-from skewlearn._shared.weights import centre_and_scale, check_weights, in_rows
-from skewlearn.papers.bump_search import BumpSearch, bump
+from skewlearn._numba import compiled
+from skewlearn._threads import in_threads, progress
+from skewlearn._validation import checks
+from skewlearn._validation.columns import Format, find_format, read_columns
+from skewlearn._validation.frames import as_table, check_columns, column_names, columns_of
+from skewlearn._validation.weights import centre_and_scale, check_weights, in_rows
+
+_STEPS = 8  # A window moves by an eighth of its length, so neighbouring bumps overlap closely.
+_CUTOFF = 8.0  # This many widths from its centre a bump is below 2e-14, and the search skips it.
+_BLOCK = 2**21  # Heights computed in one call: a few milliseconds, so Ctrl-C gets through.
+_TIE = 1e-9  # Gains this close, in proportion, are equal.
+_THREADED_VALUES = 20_000  # Fewer are searched sooner than threads start.
+_SQUARINGS = 8  # Within reach, seven terms of exp's series are enough for an exponent over 2^8.
+_SHRUNK_EXPONENT = -0.5 / 2**_SQUARINGS
 
 
 class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
@@ -105,13 +117,13 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
         self.intercept_, scale = centre_and_scale(y, weights)
         residual = y / scale - self.intercept_ / scale
         search, rng = BumpSearch(X, weights), checks.generator(self.random_state)
-        ladder = [round(weights.sum())]
-        while ladder[-1] > self.min_window:
-            ladder.append(max(ladder[-1] // 2, int(self.min_window)))
+        grid = [round(weights.sum())]
+        while grid[-1] > self.min_window:
+            grid.append(max(grid[-1] // 2, int(self.min_window)))
 
-        window, rounds = ladder[0], []
+        window, rounds = grid[0], []
         for _ in progress(range(self.n_rounds), self.verbose, "Boosting"):
-            windows = self._windows(ladder, window, rng)
+            windows = self._windows(grid, window, rng)
             feature, centre, width, window = search.best(residual, windows)
             heights = bump(X[:, feature], centre, width)
             amplitude = np.sum(weights * heights * residual) / np.sum(weights * heights**2)
@@ -138,15 +150,15 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
             total += heights
             yield self.intercept_ + total
 
-    def _windows(self, ladder: list[int], last: int, rng: np.random.Generator) -> list[int]:
+    def _windows(self, grid: list[int], last: int, rng: np.random.Generator) -> list[int]:
         """The windows that compete in one round."""
         if self.schedule == "scale-space":
-            return ladder[ladder.index(last) :][:2]
+            return grid[grid.index(last) :][:2]
         if self.schedule == "random":
-            return [ladder[rng.integers(len(ladder))]]
+            return [grid[rng.integers(len(grid))]]
         if self.schedule == "static" and self.window is not None:
-            return [min(int(self.window), ladder[0])]
-        return ladder
+            return [min(int(self.window), grid[0])]
+        return grid
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -160,7 +172,7 @@ def read_numbers(model: ScaleSpaceBooster, X: Any, *, reset: bool = False) -> np
     check_columns(model, table, reset=reset)
     if reset:
         model.kinds_ = [find_format(column).kind for column in columns_of(table)]
-    columns = read_columns(table, list(map(Format, column_kinds(model))))
+    columns = read_columns(table, list(map(Format, model.kinds_)))
     for name, x in zip(column_names(table) or range(len(columns)), columns, strict=True):
         if x.dtype == object or np.isnan(x).any():
             raise ValueError(
@@ -169,11 +181,6 @@ def read_numbers(model: ScaleSpaceBooster, X: Any, *, reset: bool = False) -> np
                 "takes categories and missing values."
             )
     return np.array(columns).T
-
-
-def column_kinds(model: ScaleSpaceBooster) -> list[str]:
-    """What each column held in training. A model saved without that took only numbers."""
-    return getattr(model, "kinds_", [NUMBERS] * model.n_features_in_)
 
 
 def bump_of_each_round(model: ScaleSpaceBooster, X: np.ndarray) -> Iterator[np.ndarray]:
@@ -190,3 +197,120 @@ def _weighted_rows(
     if weights is not None:
         X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
     return X, y, in_rows(weights, len(X))
+
+
+def bump(x: np.ndarray, centre: float, width: float) -> np.ndarray:
+    """exp(-((x - centre) / width)^2 / 2)."""
+    with np.errstate(over="ignore"):  # An infinite distance rightly gives 0.
+        return np.exp(-0.5 * ((x - centre) / width) ** 2)
+
+
+class Candidates(NamedTuple):
+    """The bumps of one window size. All but `width` are indices of distinct values."""
+
+    centre: np.ndarray
+    width: np.ndarray
+    first: np.ndarray
+    stop: np.ndarray
+
+
+def slide(values: np.ndarray, counts: np.ndarray, window: int) -> Candidates:
+    """Slide a window of so many rows along one feature's distinct values, seen `counts` times.
+
+    Working on distinct values makes weights the same as repeated rows, at no cost for repeats.
+    """
+    ends = np.cumsum(counts).round(6)  # Value i takes the sorted places starts[i] to ends[i] - 1.
+    starts = np.append(0, ends[:-1])
+    step = max(window // _STEPS, 1)
+    visited = np.ceil(starts / step) * step < ends
+    visited[[0, -1]] = True
+    centre = np.flatnonzero(visited)
+
+    middle = (starts + ends - 1)[centre] // 2
+    edges = np.searchsorted(ends[:-1], [middle - window // 2, middle + window // 2], side="right")
+    halves = values / 2  # Their differences cannot overflow.
+    gaps = np.diff(halves, prepend=-np.inf, append=np.inf)
+    floor = np.minimum(gaps[:-1], gaps[1:]).clip(min=np.finfo(float).tiny)
+    width = np.maximum(halves[edges[1]] - halves[edges[0]], floor[centre])
+
+    with np.errstate(over="ignore"):
+        first = np.searchsorted(values, values[centre] - _CUTOFF * width)
+        stop = np.searchsorted(values, values[centre] + _CUTOFF * width, side="right")
+    return Candidates(centre, width, first, stop)
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _gains(
+    values: np.ndarray, counts: np.ndarray, sums: np.ndarray, bumps: Candidates
+) -> np.ndarray:
+    """The drop in squared error, (g . r)^2 / (g . g), that each bump g would bring."""
+    gains = np.empty(len(bumps.centre))
+    for k in range(len(gains)):
+        near = slice(bumps.first[k], bumps.stop[k])
+        x, n, r = values[near], counts[near], sums[near]
+        centre, sharpness = values[bumps.centre[k]], 1 / bumps.width[k]
+        dot = norm = 0.0
+        for i in range(len(x)):
+            z = min(abs(x[i] - centre) * sharpness, _CUTOFF)
+            # exp as a series, squared again and again. Unlike a call to exp, this is vectorised.
+            u = z * z * _SHRUNK_EXPONENT
+            tail = 1 / 6 + u * (1 / 24 + u * (1 / 120 + u * (1 / 720)))
+            g = 1 + u * (1 + u * (1 / 2 + u * tail))
+            for _ in range(_SQUARINGS):
+                g *= g
+            dot += g * r[i]
+            norm += g * g * n[i]
+        gains[k] = dot * dot / norm
+    return gains
+
+
+class BumpSearch:
+    """The features sorted once, with ties pooled, and laid end to end for one compiled loop."""
+
+    def __init__(self, X: np.ndarray, weights: np.ndarray) -> None:
+        self.weights = weights
+        self.features = np.flatnonzero((X[0] != X).any(axis=0))  # A constant has no scale.
+        self.columns = [np.unique(X[:, j], return_inverse=True) for j in self.features]
+        self.offsets = np.cumsum([0, *(len(values) for values, _ in self.columns)])
+        self.values = np.concatenate([[], *(values for values, _ in self.columns)])
+        self.counts = self._pool(weights)
+        self.candidates: dict[int, list[Candidates]] = {}
+
+    def _pool(self, per_row: np.ndarray) -> np.ndarray:
+        return np.concatenate([[], *(np.bincount(codes, per_row) for _, codes in self.columns)])
+
+    def _blocks(self, window: int) -> list[Candidates]:
+        """Every feature's bumps for this window, in blocks of about equal work."""
+        if window not in self.candidates:
+            parts = []
+            for start, end in zip(self.offsets[:-1], self.offsets[1:], strict=True):
+                part = slide(self.values[start:end], self.counts[start:end], window)
+                parts.append(
+                    (part.centre + start, part.width, part.first + start, part.stop + start)
+                )
+            whole = Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+            cuts = np.flatnonzero(np.diff(np.cumsum(whole.stop - whole.first) // _BLOCK)) + 1
+            pieces = zip(*(np.split(field, cuts) for field in whole), strict=True)
+            self.candidates[window] = [Candidates(*piece) for piece in pieces]
+        return self.candidates[window]
+
+    def best(self, residual: np.ndarray, windows: list[int]) -> tuple[int, float, float, int]:
+        """The feature, centre, width and window of the bump that most lowers the squared error.
+
+        Ties go to the smaller window, as in the paper, then the first feature and lowest centre.
+        """
+        if not self.columns:
+            return 0, 0.0, np.inf, min(windows)  # Only a flat bump is left.
+        sums = self._pool(self.weights * residual)
+        jobs = [(window, bumps) for window in sorted(windows) for bumps in self._blocks(window)]
+
+        def score(job: tuple[int, Candidates]) -> np.ndarray:
+            return _gains(self.values, self.counts, sums, job[1])
+
+        worth_threads = len(self.values) > _THREADED_VALUES
+        gains = in_threads(score, jobs) if worth_threads else [score(job) for job in jobs]
+        enough = max(block.max() for block in gains) * (1 - _TIE)
+        job = next(i for i, block in enumerate(gains) if block.max() >= enough)
+        (window, bumps), k = jobs[job], np.argmax(gains[job] >= enough)
+        feature = self.features[np.searchsorted(self.offsets, bumps.centre[k], side="right") - 1]
+        return feature, self.values[bumps.centre[k]], bumps.width[k], window

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skewlearn._shared.checks import atomic, check_number, check_option
-from skewlearn._shared.frames import check_columns, column_names
+from skewlearn._validation.checks import atomic, check_number, check_option
+from skewlearn._validation.frames import check_columns, column_names
 from skewlearn.scan.loops import COUNT
 from skewlearn.scan.regressor import BitsRegressor
 from skewlearn.scan.rows import check_rows
@@ -37,7 +37,7 @@ class Estimates(NamedTuple):
 def estimate_each(tally: Tally, solve: Callable[[Any, Any], tuple[Any, Any]]) -> Estimates:
     """Apply `solve` to every term, for its value and standard error.
 
-    It is given the `cell_sums` of the tally, and those of its `for_errors`.
+    It is given the `cell_sums` of the `Tally`, and those of its `for_errors`.
     """
     terms, second = scanned_terms(tally), for_errors(tally)
     out = Estimates(terms, np.empty(len(terms)), np.empty(len(terms)), np.empty(len(terms), bool))
@@ -85,7 +85,7 @@ class TermwiseRegressor(BitsRegressor):
 
 
 class SingleScanRegressor(TermwiseRegressor):
-    """An estimator that needs nothing of the rows but their tally."""
+    """An estimator that needs nothing of the rows but their sufficient statistics."""
 
     tally_: Tally
 
@@ -112,14 +112,14 @@ class SingleScanRegressor(TermwiseRegressor):
 def scan_chunk(
     model: SingleScanRegressor, X: Any, y: Any, sample_weight: Any, *, empty: bool = True
 ) -> Tally:
-    """The first half of a fit, which Dask's workers do: the tally that the model's options need."""
+    """The first half of a fit, which Dask's workers do: a chunk's sufficient statistics."""
     model._check_options()
     rows = check_rows(X, y, sample_weight, model.binarize, empty=empty)
     return scan_bits(*rows, model.max_order, model.terms, column_names(X), model.verbose)
 
 
 def fit_tally(model: SingleScanRegressor, tally: Tally) -> None:
-    """The second half: set the fitted attributes from the tally of all the rows."""
+    """The second half: set the fitted attributes from those of all the rows."""
     model.tally_ = tally
     if tally.n_rows:
         model._keep(model._estimate(tally), tally)

@@ -1,9 +1,7 @@
 """Plots of spectra, landscapes and boosters. Each takes an optional Axes, and returns its own."""
 
-from skewlearn.plot._effects import effect, importances, scales
-from skewlearn.plot._explain import explain
+from skewlearn.plot._boosters import booster, effect, explain, importances, scales
 from skewlearn.plot._landscapes import letters, link
-from skewlearn.plot._rounds import booster
 from skewlearn.plot._spectra import orders, pairs, spectrum
 
 __all__ = [

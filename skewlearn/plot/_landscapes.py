@@ -5,19 +5,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._shared.columns import PLAIN_NUMBER
-from skewlearn.bayesian.landscape.assay.link import Normal
-from skewlearn.bayesian.landscape.effects import find_effects
-from skewlearn.bayesian.landscape.estimator import LandscapeRegressor
-from skewlearn.bayesian.landscape.model import Landscape
-from skewlearn.plot._shared import BLUE, GREY, axes, heat_map, label_rows, literal
+from skewlearn._validation.columns import PLAIN_NUMBER
+from skewlearn.gp.landscape import LandscapeRegressor
+from skewlearn.gp.likelihood import Normal
+from skewlearn.gp.model import Landscape, find_effects
+from skewlearn.plot._axes import BLUE, GREY, axes, heat_map, label_rows, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CURVE_POINTS = 200
 MAX_TICKS = 20  # Of numbered sites. Every column of a table is named.
-# Amino acids in groups of like chemistry, so that a site's taste shows as a band.
+# Amino acids in groups of like chemistry, so that a site's preference shows as a band.
 AMINO_ACIDS = "GAVLIMFYWCPSTNQDEHKR*-"
 
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._shared.checks import check_number
-from skewlearn.bayesian.landscape.estimator import LandscapeRegressor
+from skewlearn._validation.checks import check_number
+from skewlearn.gp.landscape import LandscapeRegressor
+from skewlearn.plot._axes import BLUE, GREY, axes, heat_map, label_rows, literal
 from skewlearn.plot._landscapes import pairs_of_sites
-from skewlearn.plot._shared import BLUE, GREY, axes, heat_map, label_rows, literal
 from skewlearn.scan.regressor import BitsRegressor
 from skewlearn.walsh import terms
 from skewlearn.walsh.spectrum import Spectrum, term_name
@@ -29,11 +29,11 @@ def spectrum(model: Any, *, n_terms: int = 15, ax: "Axes | None" = None) -> "Axe
     varying = np.flatnonzero(terms.orders(f.arrays.terms))
     top = varying[np.argsort(-np.abs(f.arrays.values[varying]), kind="stable")[:n_terms]]
     values, rows = f.arrays.values[top], np.arange(len(top))
-    reach = np.zeros(len(top)) if f.arrays.stderr is None else Z_95 * f.arrays.stderr[top]
-    known = np.isfinite(reach)
+    margin = np.zeros(len(top)) if f.arrays.stderr is None else Z_95 * f.arrays.stderr[top]
+    known = np.isfinite(margin)
     ax = axes(ax)
     ax.axvline(0, color=GREY, linewidth=0.8)
-    bars = None if f.arrays.stderr is None else reach[known]
+    bars = None if f.arrays.stderr is None else margin[known]
     ax.errorbar(values[known], rows[known], xerr=bars, fmt="o", color=BLUE, markersize=4)
     ax.plot(values[~known], rows[~known], "o", color=BLUE, fillstyle="none")
     label_rows(ax, (term_name(term, f.feature_names) for term in terms.Terms(f.arrays.terms[top])))
@@ -69,9 +69,9 @@ def pairs(model: Any, *, n_features: int = 30, ax: "Axes | None" = None) -> "Axe
 
 
 def orders(model: Any, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw each order's share of the variance over the whole cube: its squared coefficients.
+    """Draw each order's fraction of the variance over the whole cube: its squared coefficients.
 
-    For a `LandscapeRegressor` the shares are its `variance_by_order_`.
+    For a `LandscapeRegressor` these are its `variance_by_order_`.
     """
     if isinstance(model, LandscapeRegressor):
         power = model.variance_by_order_

@@ -1,5 +1,7 @@
-"""One pass over rows of bits, into sums that add. "The single scan" derives it.
+"""One pass over rows of bits, into sufficient statistics that add across chunks.
 
-Read `rows` (what every fit to bits starts from), then `tally` (the sums, and the cells that follow
-from them). `loops` is the compiled pass, and `regressor` the base of all estimators on bits.
+Chapter: "The deterministic single scan". Reference: Agarwal et al. (2013), "Mergeable Summaries".
+
+Read `rows` (what every fit to bits starts from), then `tally` (the statistics, and the cell means
+that follow). `loops` is the compiled pass, and `regressor` the base of all estimators on bits.
 """

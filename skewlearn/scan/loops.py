@@ -13,17 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skewlearn._shared.compiled import (
-    aligned,
-    compiled,
-    lowest_one,
-    n_threads,
-    on_vectors,
-    subroutine,
-)
-from skewlearn._shared.threads import blocks, in_threads, progress
+from skewlearn._numba import aligned, compiled, n_threads, on_vectors, subroutine, trailing_zeros
+from skewlearn._threads import blocks, in_threads, progress
 from skewlearn.walsh.bits import BLOCK_CELLS, Bits, to_csr
-from skewlearn.walsh.packed import WORD, PackedColumns
+from skewlearn.walsh.bitsets import WORD, PackedColumns
+from skewlearn.walsh.terms import count_terms
 
 N_SUMS = 4
 COUNT, WEIGHT, SUM, SQUARES = range(N_SUMS)
@@ -37,7 +31,7 @@ MAX_TABLE_ROWS = 2**25  # In all the threads' tables together: 1 GB.
 SORTED_ROWS = 4096  # Sorted by their number of ones at a time, within the processor's cache.
 LENGTHS = 64  # The sort tells so many lengths apart. A block's rows seldom differ by more.
 MIN_DENSE_ROWS = 1024  # BLAS is slow on fewer.
-LISTED_ROWS, LISTED_TERMS = 2**14, 2**9  # One block's marks take 1 MB.
+LISTED_ROWS, LISTED_TERMS = 2**14, 2**9  # One block's bitsets take 1 MB.
 
 
 def rank_tables(n_features: int, order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -212,7 +206,7 @@ def scan_listed(
     w = z[:0] if weights is None else weights
 
     def add(packed: PackedColumns, rows: slice, part: slice) -> None:
-        _add_marked(table[part], packed.marks(terms[part], odd=False), z[rows], w[rows])
+        _add_rows(table[part], packed.bitsets(terms[part], odd=False), z[rows], w[rows])
 
     for rows in progress(blocks(len(z), LISTED_ROWS), verbose, "scan"):
         packed = PackedColumns(X, terms, rows)
@@ -221,9 +215,15 @@ def scan_listed(
 
 
 @compiled
-def _add_marked(table: np.ndarray, marks: np.ndarray, z: np.ndarray, w: np.ndarray) -> None:
-    for j in range(len(marks)):
-        for word, bits in enumerate(marks[j]):
+def _add_rows(table: np.ndarray, bitsets: np.ndarray, z: np.ndarray, w: np.ndarray) -> None:
+    for j in range(len(bitsets)):
+        for word, bits in enumerate(bitsets[j]):
             while bits:
-                _add(table, j, _sums(z, w, WORD * word + np.int64(lowest_one(bits))))
+                _add(table, j, _sums(z, w, WORD * word + trailing_zeros(bits)))
                 bits &= bits - np.uint64(1)
+
+
+def count_visits(X: sparse.csr_array, order: int) -> int:
+    """The number of ways to choose from 1 to `order` of one row's ones, added over the rows."""
+    rows_by_ones = enumerate(np.bincount(np.diff(X.indptr)).tolist())
+    return sum(rows * (count_terms(m, order) - 1) for m, rows in rows_by_ones if rows)

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._shared.frames import check_columns
+from skewlearn._validation.frames import check_columns
 from skewlearn.scan.rows import check_rows
 from skewlearn.walsh.bits import check_bits, to_csr
 from skewlearn.walsh.evaluate import evaluate

@@ -1,4 +1,4 @@
-"""What one scan of the rows keeps, and the cells that follow from it."""
+"""The sufficient statistics of one scan, and the cells that follow from them."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from skewlearn._shared.checks import check_size
-from skewlearn._shared.compiled import compiled
-from skewlearn._shared.frames import column_names
-from skewlearn._shared.threads import blocks, in_threads
-from skewlearn._shared.weights import are_counts, power_of_two
+from skewlearn._numba import compiled
+from skewlearn._threads import blocks, in_threads
+from skewlearn._validation.checks import check_size
+from skewlearn._validation.frames import column_names
+from skewlearn._validation.weights import are_counts, power_of_two
 from skewlearn.scan import loops
 from skewlearn.scan.loops import COUNT, N_SUMS, SQUARES, SUM, WEIGHT
 from skewlearn.scan.rows import check_rows
@@ -23,12 +23,12 @@ from skewlearn.walsh.terms import Term
 
 T = TypeVar("T")
 
-MAX_CELLS = 10**9  # Seconds of work for each reading of the tally.
+MAX_CELLS = 10**9  # Seconds of work for each pass over the cells.
 MAX_LISTED_ORDER = 20  # A million cells.
 SHIFT_SAMPLE = 256  # The rows whose median is the shift, which need only be typical.
 BLOCK_CELLS = 2**14  # Their sums stay in the processor's cache.
 THREADED_TERMS = 2**15  # Fewer are read sooner than threads start.
-ROUNDING = 1e-12  # What subtracting sums may be out by, as a share of the largest.
+ROUNDING = 1e-12  # The relative error that subtracting sums may leave.
 
 
 class Cells(NamedTuple):
@@ -40,7 +40,7 @@ class Cells(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    r"""The sums that one scan of the rows keeps. Tallies of different rows add with `+`.
+    r"""The sufficient statistics from one scan of the rows. Those of different rows add with `+`.
 
     For each term it holds the number of rows where all the term's bits are 1, their weight, and
     their sums of y and :math:`y^2`. So a row with m ones touches :math:`\binom{m}{k}` terms of
@@ -150,7 +150,7 @@ def scan_bits(
     names: tuple[str, ...] | None = None,
     verbose: bool = False,
 ) -> Tally:
-    """The tally of rows that have been checked."""
+    """The sufficient statistics of rows that have been checked."""
     n = bits.shape[1]
     listed = None if terms is None else lists.pad(terms, n)
     # A typical value of y itself, so that whole numbers stay whole and their sums exact.
@@ -190,7 +190,7 @@ def moments(tally: Tally) -> tuple[float, float, float]:
 
 
 def for_errors(tally: Tally) -> Tally:
-    """The tally of the squared weights, if the weights are relative. Counts serve as they are."""
+    """The statistics under squared weights, if weights are relative. Counts serve as they are."""
     if tally.counts_rows or tally.squared is None:
         return tally
     return replace(tally, table=tally.squared, squared=None)
@@ -318,3 +318,9 @@ def _include_and_exclude(table: np.ndarray, rows: np.ndarray, cells: np.ndarray)
                 n_lost += not is_empty
                 cells[WEIGHT, u, j] = cells[SUM, u, j] = cells[SQUARES, u, j] = 0.0
     return n_lost
+
+
+def are_identified(tally: Tally) -> np.ndarray:
+    """Whether each term scanned has rows in every one of its cells."""
+    parts = map_cells(tally, scanned_terms(tally), lambda _, cells: cells[COUNT].all(axis=0))
+    return np.concatenate(parts)

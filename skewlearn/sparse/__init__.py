@@ -1,6 +1,7 @@
-"""SparseFourierRegressor: the few terms that matter. "A few large terms" derives it.
+"""SparseFourierRegressor: stepwise regression on Walsh terms, with a Bonferroni correction.
 
-Read `estimator`, `problem` (the cost that is lowered) and `search`. The search takes candidates
-from `proposals`, chooses among them with `stepwise`, escapes dead ends by `regrouping`, seeks
-`confirmation` of each term, and ends by listing the `equivalents` of its answer.
+Chapter: "A few large terms". Reference: Miller (2002), "Subset Selection in Regression".
+
+Read `estimator`, `criterion` and `search`. The search takes candidates from `scores`, chooses among
+them by `stepwise` regression, and tests each term's `significance`.
 """

@@ -5,30 +5,38 @@ pool are counts of shared rows, and the rows are read only once. After that the 
 or drops a term in one step, and a few entries of the swept matrix tell what any move would gain.
 
 A *move* is four positions in the pool: two terms to drop, then two to add, with NONE in the gaps.
+Under skew psi_ab is nearly psi_a + psi_b - 1, so terms with like coefficients can trade bits and
+fit much as before. No single step leads from one such set to another, but a *regrouping* move does.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from skewlearn._evidence.marks import marked_rows
-from skewlearn._shared.compiled import compiled, count_ones, lowest_one
-from skewlearn._shared.threads import blocks, in_threads
-from skewlearn.sparse.problem import Choice, Problem, TermSet, in_order
+from skewlearn._numba import compiled, popcount, trailing_zeros
+from skewlearn._threads import blocks, in_threads
+from skewlearn.sparse.criterion import Choice, Problem, TermSet, in_order
+from skewlearn.walsh.bitsets import WORD, every_row, row_bitsets
 from skewlearn.walsh.evaluate import evaluate
-from skewlearn.walsh.packed import WORD, every_row
 from skewlearn.walsh.terms import Term, pad
 
 NONE = -1
 MOVE_SIGNS = np.array([-1, -1, 1, 1])
 MOVE_SIZE, N_DROPPED = len(MOVE_SIGNS), 2
 
-MIN_GAIN = 1e-9  # A smaller fall in the cost may be rounding.
-DEPENDENT = 1e-9  # If the chosen terms leave less of a term than this share, they determine it.
+MIN_GAIN = 1e-9  # A smaller decrease in the cost may be rounding.
+DEPENDENT = 1e-9  # If the chosen terms leave less of a term than this fraction, they determine it.
 STEPS_PER_TERM = 20  # Far more than a descent takes, unless rounding sends it round in circles.
-THREADED_WORDS = 2**14  # Fewer marks are compared sooner than threads start.
+THREADED_WORDS = 2**14  # Fewer words are compared sooner than threads start.
 THREAD_TERMS = 16  # Terms in one thread's job. Small jobs even out the rows of a triangle.
+
+# These keep a pool to a few hundred terms, however large the model.
+MAX_PAIRS = 45  # Every pair of ten terms.
+MAX_EXCHANGING_ORDER = 4  # Two terms of k bits can exchange two in k^2 ways.
+MAX_UNIONS = 30
+MAX_REGROUPINGS = 50  # In one go. If more would help, the search's next scan goes on.
 
 
 class Pool:
@@ -97,7 +105,7 @@ class Pool:
         return True
 
     def add_terms(self, limit: float, discount: float = 1) -> bool:
-        """Add terms while that pays and there are fewer than `limit`. Says whether any was."""
+        """Add terms while the cost falls and there are under `limit`. Returns whether any was."""
         before = self.is_chosen.sum()
         while self.is_chosen.sum() < limit:
             if not self.take_best(self.single_moves(add=True), discount):
@@ -105,7 +113,7 @@ class Pool:
         return self.is_chosen.sum() > before
 
     def descend(self) -> TermSet:
-        """Drop, add and swap terms until no single step pays."""
+        """Drop, add and swap terms until no single step lowers the cost."""
         while self.is_chosen.sum() > self.problem.max_terms:
             moves = self.single_moves(drop=True)
             _, costs = self.try_moves(moves)
@@ -152,7 +160,7 @@ def least_squares(problem: Problem, terms: TermSet) -> LeastSquares:
 def _cross_products(problem: Problem, terms: list[Term]) -> tuple[np.ndarray, np.ndarray]:
     """The centred products of the terms and, last, y; and the weight of each term's odd rows."""
     X, weights, n_terms = problem.X, problem.weights, len(terms)
-    odd = marked_rows(X, pad(terms, X.shape[1]), odd=True)
+    odd = row_bitsets(X, pad(terms, X.shape[1]), odd=True)
     products = np.ones((n_terms + 1, n_terms + 1))
     unequal_weights = None if (weights == 1).all() else weights
 
@@ -168,30 +176,30 @@ def _cross_products(problem: Problem, terms: list[Term]) -> tuple[np.ndarray, np
     return products, odd_weights
 
 
-def _overlaps(marks: np.ndarray, others: np.ndarray, values: np.ndarray | None) -> np.ndarray:
-    """The sum of `values` over the rows marked in both. With no values, their number."""
-    sums = np.empty((len(marks), len(others)))
-    _sum_overlaps(marks, others, np.empty(0) if values is None else values, sums)
+def _overlaps(bitsets: np.ndarray, others: np.ndarray, values: np.ndarray | None) -> np.ndarray:
+    """The sum of `values` over the rows in both bitsets. With no values, their number."""
+    sums = np.empty((len(bitsets), len(others)))
+    _sum_overlaps(bitsets, others, np.empty(0) if values is None else values, sums)
     return sums
 
 
 @compiled
 def _sum_overlaps(
-    marks: np.ndarray, others: np.ndarray, values: np.ndarray, sums: np.ndarray
+    bitsets: np.ndarray, others: np.ndarray, values: np.ndarray, sums: np.ndarray
 ) -> None:
-    for i in range(len(marks)):
+    for i in range(len(bitsets)):
         for j in range(len(others)):
-            first, second = marks[i], others[j]
+            first, second = bitsets[i], others[j]
             count, total = 0, 0.0
             if len(values):
                 for word in range(len(first)):
                     bits = first[word] & second[word]
                     while bits:
-                        total += values[WORD * word + np.int64(lowest_one(bits))]
+                        total += values[WORD * word + trailing_zeros(bits)]
                         bits &= bits - np.uint64(1)
             else:
                 for word in range(len(first)):
-                    count += count_ones(first[word] & second[word])
+                    count += popcount(first[word] & second[word])
             sums[i, j] = count + total
 
 
@@ -240,3 +248,70 @@ def _errors_after(
                 for b in range(a, n_terms + 1):
                     corner[a, b] -= corner[i, a] * corner[i, b] / corner[i, i]
         errors[m] = corner[n_terms, n_terms]
+
+
+def regroup(problem: Problem, terms: TermSet) -> Choice:
+    """Take the best regrouping and descend from it, for as long as the cost falls."""
+    for _ in range(MAX_REGROUPINGS):
+        pool, moves = regrouping_moves(problem, terms)
+        if not pool.take_best(moves):
+            break
+        terms = pool.descend()
+    return pool.choice()
+
+
+def regrouping_moves(
+    problem: Problem, terms: TermSet, spare: Iterable[Term] = ()
+) -> tuple[Pool, np.ndarray]:
+    """A pool that has chosen `terms`, and the moves that regroup the bits of one or two."""
+    splittings = [(term, ()) for term in terms]
+    moves = [
+        (*old, *new)
+        for old in _pairs_to_try(problem, terms) + splittings
+        for new in _exchanges(*old)
+        if max(map(len, new)) <= problem.max_order and not set(new) & set(terms)
+    ]
+    pool = Pool(problem, [*terms, *spare, *(term for move in moves for term in move)])
+    positions = [[pool.position[term] for term in move] for move in moves]
+    return pool.choose(terms), np.array(positions, int).reshape(-1, MOVE_SIZE)
+
+
+def try_unions(problem: Problem, terms: TermSet) -> TermSet:
+    """Try one long term in place of several of its subsets.
+
+    If its bits are never all 1, its subsets together fit exactly as it does. Adding it then gains
+    nothing, so it must be forced in before they can be dropped.
+    """
+    unions = {tuple(sorted({*a, *b})) for a, b in combinations(terms, 2) if {*a} & {*b}}
+    allowed = sorted(union for union in unions - set(terms) if len(union) <= problem.max_order)
+    n_replaced = {union: sum({*term} < {*union} for term in terms) for union in allowed}
+    tried = sorted(allowed, key=lambda union: -n_replaced[union])[:MAX_UNIONS]
+    if not tried:
+        return terms
+    pool = Pool(problem, [*terms, *tried])
+    cost = pool.choose(terms).cost()
+    for union in tried:
+        trial = pool.choose([union, *terms]).descend()
+        if pool.cost() < cost - MIN_GAIN:
+            cost, terms = pool.cost(), trial
+    return terms
+
+
+def _pairs_to_try(problem: Problem, terms: TermSet) -> list[tuple[Term, Term]]:
+    """Every pair of terms or, if there are too many, those whose coefficients are most alike."""
+    pairs = list(combinations(terms, 2))
+    if len(pairs) <= MAX_PAIRS:
+        return pairs
+    values = Pool(problem, terms).choose(terms).coefficients()
+    a, b = values[np.array(np.triu_indices(len(terms), 1))]
+    unlikeness = abs(a - b) / (abs(a) + abs(b))
+    return [pairs[i] for i in np.argsort(unlikeness, kind="stable")[:MAX_PAIRS]]
+
+
+def _exchanges(first: Term, second: Term) -> Iterator[tuple[Term, ...]]:
+    """Merge two terms, pass a bit from one to the other, or exchange two bits."""
+    passes = [first, *((bit,) for bit in first + second)]
+    if len(first) <= MAX_EXCHANGING_ORDER:
+        passes += [(a, b) for a in first for b in second if a != b]
+    for bits in passes:
+        yield tuple(tuple(sorted(set(term) ^ set(bits))) for term in (first, second))

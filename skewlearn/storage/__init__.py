@@ -1,8 +1,7 @@
 """Saving and loading, in a versioned format that holds data and never code.
 
-`archive` turns plain values into a file and back, with help from `labels` for classes that are
-dates or intervals. `kinds` declares the fields by which each kind of model is described.
-`version1` rewrites the oldest files into those fields.
+`archive` turns plain values into a file and back. `kinds` declares the fields that describe each
+kind of model, and `version1` rewrites the oldest files into those fields.
 """
 
 import os
@@ -17,14 +16,14 @@ READERS = {1: version1.reader(kinds.build), 2: kinds.build}
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a spectrum, tally, tree or estimator to exactly `path`.
+    """Write a spectrum, `Tally`, tree or estimator to exactly `path`.
 
     The file takes the place of an old one only once it is complete. Every later release opens it.
     """
     if type(model) not in MODELS:
         raise TypeError(
             f"Cannot save a {type(model).__name__}. Call save(model, path) with one of skewlearn's "
-            "own spectra, tallies or estimators; for a Pipeline or a search, save that step."
+            "own objects, such as an estimator; for a Pipeline or a search, save that step."
         )
     archive.write(model, path, VERSION, kinds.describe)
 

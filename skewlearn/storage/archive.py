@@ -3,7 +3,8 @@
 It is a NumPy `.npz` archive. Its member `manifest` is JSON, with the format's name and version and
 the model. In the model, a JSON object {"kind": ..., "value": ...} stands for anything that is not
 plain JSON; arrays are the archive's other members. This module knows Python's and NumPy's kinds,
-and those in `labels`. Any other is one of skewlearn's own, whose value is a dict of fields.
+and class labels that are dates or intervals. Any other is one of skewlearn's own, whose value is a
+dict of fields.
 """
 
 import errno
@@ -12,13 +13,12 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable, Collection, Mapping
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-
-from skewlearn.storage import labels
 
 Fields = dict[str, Any]
 Describe = Callable[[Any], tuple[str, Fields] | None]  # An object's kind and fields, if it is ours.
@@ -106,8 +106,8 @@ def _pack(value: Any, arrays: dict[str, Any], describe: Describe) -> Any:
         return tagged("Generator", value.bit_generator.state)
     if isinstance(value, np.random.RandomState):
         return tagged("RandomState", value.get_state(legacy=False))
-    if (kind := type(value).__name__) in labels.DESCRIBE:
-        return tagged(kind, labels.DESCRIBE[kind](value))
+    if (kind := type(value).__name__) in DESCRIBE_LABEL:
+        return tagged(kind, DESCRIBE_LABEL[kind](value))
     if ours := describe(value):
         return tagged(*ours)
     if isinstance(value, dict):
@@ -136,8 +136,8 @@ def _unpack(item: Any, arrays: Any, build: Build) -> Any:
             return sparse.csr_array(tuple(value[:3]), shape=value[3])
         case "dict":
             return dict(value)
-        case _ if kind in labels.BUILD:
-            return labels.BUILD[kind](*value)
+        case _ if kind in BUILD_LABEL:
+            return BUILD_LABEL[kind](*value)
         case "Generator":
             bits = GENERATORS[value["bit_generator"]]()
             bits.state = value
@@ -147,3 +147,43 @@ def _unpack(item: Any, arrays: Any, build: Build) -> Any:
             rng.set_state(value)
             return rng
     return CONTAINERS[kind](value) if kind in CONTAINERS else build(kind, value)
+
+
+def _describe_timestamp(moment: Any) -> list[Any]:
+    """The moment in UTC, and the name of its zone if it has one."""
+    zone = getattr(moment.tzinfo, "key", None) or getattr(moment.tzinfo, "zone", "UTC")
+    return [moment.to_datetime64(), zone if moment.tzinfo else None]
+
+
+def _timestamp(moment: Any, zone: str | None) -> Any:
+    built = _pandas().Timestamp(moment)
+    return built.tz_localize("UTC").tz_convert(zone) if zone else built
+
+
+def _pandas() -> Any:
+    import pandas as pd  # Only a model whose classes came from pandas needs it.
+
+    return pd
+
+
+# Class labels that are neither numbers nor text, by the name of their type.
+DESCRIBE_LABEL: dict[str, Callable[[Any], list[Any]]] = {
+    "date": lambda day: [day.isoformat()],
+    "time": lambda clock: [clock.isoformat()],
+    "datetime": lambda moment: [moment.isoformat()],
+    "timedelta": lambda span: [span.days, span.seconds, span.microseconds],
+    "Timestamp": _describe_timestamp,
+    "Timedelta": lambda span: [span.to_timedelta64()],
+    "Period": lambda period: [period.ordinal, period.freqstr],
+    "Interval": lambda interval: [interval.left, interval.right, interval.closed],
+}
+BUILD_LABEL: dict[str, Callable[..., Any]] = {
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "datetime": datetime.fromisoformat,
+    "timedelta": timedelta,
+    "Timestamp": _timestamp,
+    "Timedelta": lambda span: _pandas().Timedelta(span),
+    "Period": lambda ordinal, frequency: _pandas().Period(ordinal=ordinal, freq=frequency),
+    "Interval": lambda left, right, closed: _pandas().Interval(left, right, closed),
+}

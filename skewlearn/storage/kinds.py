@@ -5,7 +5,7 @@ nothing in a file refers to a solver or its constants. So, without a new version
 
 - tune any solver, or rename a class or a private attribute;
 - add an option. An estimator is built by its constructor, so an older file gets the default;
-- add a field, if the model can do without it, since an older file lacks it.
+- add a field, and give it a default here for the files that lack it.
 
 Any other change needs a new `VERSION`, and a reader that rewrites the old fields into the new.
 """
@@ -15,21 +15,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skewlearn.bayesian.estimator import BayesianFourierRegressor
-from skewlearn.bayesian.landscape.assay.link import KnownErrors, Link
-from skewlearn.bayesian.landscape.estimator import LandscapeRegressor
-from skewlearn.bayesian.landscape.latent.all_orders import AllOrders
-from skewlearn.bayesian.landscape.latent.low_orders import LowOrders
-from skewlearn.bayesian.landscape.latent.rare_pairs import RarePairs
-from skewlearn.bayesian.landscape.letters import Alphabet
-from skewlearn.bayesian.landscape.model import Landscape
-from skewlearn.bayesian.posterior import Posterior
+from skewlearn.additive.basis import Axis, Basis
+from skewlearn.additive.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
+from skewlearn.additive.model import AdditiveModel
+from skewlearn.gp.alphabet import Alphabet
+from skewlearn.gp.fourier import BayesianFourierRegressor
+from skewlearn.gp.function_space import AllOrders
+from skewlearn.gp.landscape import LandscapeRegressor
+from skewlearn.gp.likelihood import KnownErrors, Link
+from skewlearn.gp.model import Landscape
+from skewlearn.gp.posterior import KernelPosterior
+from skewlearn.gp.weight_space import LowOrders, RarePairs
 from skewlearn.lasso.estimator import FourierLassoCV
-from skewlearn.multiscale.basis import Axis, Basis
-from skewlearn.multiscale.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
-from skewlearn.multiscale.model import AdditiveModel
 from skewlearn.papers.dss import DSSRegressor
-from skewlearn.papers.plain import MDFTRegressor
+from skewlearn.papers.mdft import MDFTRegressor
 from skewlearn.papers.resampling import ResamplingRegressor
 from skewlearn.papers.scale_space import ScaleSpaceBooster
 from skewlearn.scan.loops import COUNT, N_SUMS, SQUARES, SUM, WEIGHT
@@ -38,11 +37,12 @@ from skewlearn.sparse.estimator import SparseFourierRegressor
 from skewlearn.storage.archive import Fields, FromNewerRelease
 from skewlearn.walsh.spectrum import Spectrum, from_arrays
 from skewlearn.walsh.terms import TermArrays, Terms
-from skewlearn.walsh.trees.to_tree import DecisionTree
+from skewlearn.walsh.trees import DecisionTree
 
 # What `set_fit_request` leaves on an estimator. It tells a pipeline how to call it, and is no part
 # of the model.
 ROUTING = "_metadata_request"
+NO_OFFSET = {"has_offset_": False}
 
 
 class Kind(NamedTuple):
@@ -65,10 +65,11 @@ def _record(cls: type, fields: str, shrink: Callable[[Any], Any] = lambda value:
     return Kind(cls, names, describe, cls)
 
 
-def _estimator(cls: Any, attributes: str) -> Kind:
+def _estimator(cls: Any, attributes: str, defaults: Callable[[int], Fields] = lambda _: {}) -> Kind:
     """A kind that has `options`, and those of these attributes that fitting has set.
 
-    Any other attribute is one that a user has added, and is kept among the `notes`.
+    Any other attribute is one that a user has added, and is kept among the `notes`. `defaults`
+    gives, for a number of features, the fitted attributes that an older file may lack.
     """
     fitted = ["n_features_in_", "feature_names_in_", *attributes.split()]
 
@@ -81,6 +82,8 @@ def _estimator(cls: Any, attributes: str) -> Kind:
     def build(options: Fields, notes: Fields, **learnt: Any) -> Any:
         _check_known(options, cls().get_params(deep=False), "option")
         model = cls(**options)
+        if "n_features_in_" in learnt:
+            learnt = defaults(learnt["n_features_in_"]) | learnt
         vars(model).update(learnt | notes)
         return model
 
@@ -125,6 +128,13 @@ def _build_tally(**fields: Any) -> Tally:
     return Tally(table=table, **fields)
 
 
+def _build_additive(**fields: Any) -> AdditiveModel:
+    if fields.get("dependence") is None:  # An older model's pairs are purified under their weights.
+        of_pairs = fields["weights"][len(fields["bases"]) :]
+        fields["dependence"] = [(weights, np.eye(weights.shape[1])) for weights in of_pairs]
+    return AdditiveModel(**fields)
+
+
 _MODELS = {
     "Spectrum": Kind(
         Spectrum,
@@ -147,18 +157,20 @@ _MODELS = {
     ),
     "LandscapeRegressor": _estimator(LandscapeRegressor, "landscape_"),
     "ScaleSpaceBooster": _estimator(
-        ScaleSpaceBooster, "intercept_ features_ centres_ widths_ amplitudes_ windows_ kinds_"
+        ScaleSpaceBooster,
+        "intercept_ features_ centres_ widths_ amplitudes_ windows_ kinds_",
+        lambda n_features: {"kinds_": ["numbers"] * n_features},
     ),
     "MultiscaleBoostRegressor": _estimator(
-        MultiscaleBoostRegressor, "model_ cv_errors_ link_ has_offset_"
+        MultiscaleBoostRegressor, "model_ cv_errors_ link_ has_offset_", lambda _: NO_OFFSET
     ),
     "MultiscaleBoostClassifier": _estimator(
-        MultiscaleBoostClassifier, "model_ cv_errors_ classes_ has_offset_"
+        MultiscaleBoostClassifier, "model_ cv_errors_ classes_ has_offset_", lambda _: NO_OFFSET
     ),
 }
 _PARTS = {
     "Terms": _record(Terms, "array"),
-    "Posterior": _record(Posterior, "X y noise rates signal"),
+    "Posterior": _record(KernelPosterior, "X y noise rates signal"),
     "Landscape": _record(
         Landscape,
         "alphabet process rare_pairs link known_errors corrections inflation centre spread "
@@ -177,7 +189,7 @@ _PARTS = {
         AdditiveModel,
         "bases pair_bases terms weights amplitudes start scale stderr dependence directions",
         shrink=AdditiveModel.without_unused_atoms,
-    ),
+    )._replace(build=_build_additive),
     "Basis": _record(Basis, "axis heights levels positions"),
     "Axis": _record(Axis, "values labels has_missing kind order"),
 }

@@ -1,6 +1,9 @@
-"""The algebra of functions of bits, with no statistics. "The Walsh basis" derives it.
+"""The Walsh-Fourier algebra of functions of bits, with no statistics.
 
-Read `terms` and `transform`, then `spectrum`. `bits` checks users' rows, `packed` finds the rows
-on which a term is odd, and `evaluate` sums a spectrum over them. The folder `trees` converts
-spectra to and from trees, and explains their predictions.
+Chapters: "The Walsh basis" and "Trees and Shapley values". Reference: O'Donnell (2014), "Analysis
+of Boolean Functions".
+
+Read `terms` and `transform`, then `spectrum`, which also changes the basis. `bits` checks users'
+rows, `bitsets` finds the rows on which a term is odd, and `evaluate` sums a spectrum over them.
+`trees` converts spectra to and from decision trees, and `shapley` attributes their predictions.
 """

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from skewlearn._shared.checks import check_number, check_unmasked
-from skewlearn._shared.columns import is_missing
-from skewlearn._shared.compiled import compiled, filters_lock
-from skewlearn._shared.frames import as_frame, as_matrix, check_names, column_names, columns_of
-from skewlearn._shared.threads import blocks, in_threads
+from skewlearn._numba import compiled
+from skewlearn._threads import blocks, in_threads
+from skewlearn._validation.checks import check_number, check_unmasked
+from skewlearn._validation.columns import is_missing
+from skewlearn._validation.frames import as_frame, as_matrix, check_names, column_names, columns_of
 
 # A boolean array, or a CSR array whose stored entries are exactly the ones, in rising order.
 Bits = Any
@@ -32,14 +32,13 @@ def check_bits(X: Any, binarize: float | None = None, *, min_rows: int = 1) -> B
         X = matrix
     if sparse.issparse(X) and X.format == "coo" and X.dtype.kind in "iu":
         X = X.astype(float)  # Converting adds up duplicates, and small integers would wrap.
-    with filters_lock(X):
-        X = check_array(
-            np.asarray(X) if isinstance(X, np.ndarray) else X,
-            accept_sparse="csr",
-            dtype=None,
-            ensure_all_finite=False,
-            ensure_min_samples=min_rows,
-        )
+    X = check_array(
+        np.asarray(X) if isinstance(X, np.ndarray) else X,
+        accept_sparse="csr",
+        dtype=None,
+        ensure_all_finite=False,
+        ensure_min_samples=min_rows,
+    )
     read = _sparse_bits if sparse.issparse(X) else _dense_bits
     return read(X, binarize, names or range(X.shape[1]))
 

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from skewlearn._shared.compiled import compiled
-from skewlearn._shared.threads import blocks, in_threads
-from skewlearn.walsh.packed import WORD, PackedColumns
+from skewlearn._numba import compiled
+from skewlearn._threads import blocks, in_threads
+from skewlearn.walsh.bitsets import WORD, PackedColumns
 from skewlearn.walsh.terms import by_order
 
 BLOCK_ROWS = 2**14  # Their sums stay in the processor's cache,
-BLOCK_WORDS = 2**15  # and so do the marks of one block of terms.
-JOB_WORDS = 2**25  # The words that one thread works through between chances for Ctrl-C.
+BLOCK_WORDS = 2**15  # and so do the bitsets of one block of terms.
+JOB_WORDS = 2**25  # The words in one thread's job. Ctrl-C is handled between jobs.
 
 
 def evaluate(terms: np.ndarray, values: np.ndarray, X: sparse.csr_array) -> np.ndarray:
@@ -26,7 +26,7 @@ def evaluate(terms: np.ndarray, values: np.ndarray, X: sparse.csr_array) -> np.n
         packed = PackedColumns(X, terms, rows)
         odd = np.zeros((len(packed.every_row), WORD))
         for part in blocks(len(terms), BLOCK_WORDS / len(odd)):
-            _add_to_marked(packed.marks(terms[part], odd=True), values[part], odd)
+            _add_to_rows(packed.bitsets(terms[part], odd=True), values[part], odd)
         out[rows] += total - 2 * odd.ravel()[: rows.stop - rows.start]
 
     n_words = np.clip(JOB_WORDS // (len(terms) + 1), 1, BLOCK_ROWS // WORD)
@@ -35,9 +35,9 @@ def evaluate(terms: np.ndarray, values: np.ndarray, X: sparse.csr_array) -> np.n
 
 
 @compiled
-def _add_to_marked(marks: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+def _add_to_rows(bitsets: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
     for j, value in enumerate(values):
-        for word, bits in enumerate(marks[j]):
+        for word, bits in enumerate(bitsets[j]):
             if bits:
                 for row in range(WORD):
                     sums[word, row] += value if (bits >> np.uint64(row)) & np.uint64(1) else 0.0

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skewlearn._shared import checks
-from skewlearn._shared.frames import column_names
+from skewlearn._validation import checks
+from skewlearn._validation.frames import column_names
 from skewlearn.walsh import terms as lists
 from skewlearn.walsh.bits import check_like
 from skewlearn.walsh.evaluate import evaluate
+from skewlearn.walsh.shapley import shapley
 from skewlearn.walsh.terms import Term, TermArrays, TermMap, collect, orders, stack
 from skewlearn.walsh.transform import inverse_walsh_transform, walsh_transform
-from skewlearn.walsh.trees.from_trees import spectrum_of_trees
-from skewlearn.walsh.trees.shapley import shapley
-from skewlearn.walsh.trees.to_tree import DecisionTree, grow
+from skewlearn.walsh.trees import DecisionTree, grow, spectrum_of_trees
 
 MAX_TO_TABLE = 2**28  # 2 GB of doubles.
 MAX_FROM_TABLE = 2**22  # Lower, since each value becomes a term of up to 22 columns.
@@ -89,7 +88,7 @@ class Spectrum(TermMap):
 
     @property
     def stderr(self) -> Mapping[Term, float] | None:
-        """Each estimate's sd about its own mean, which leaves out bias and selection; or None."""
+        """Each estimate's standard error, which leaves out bias and selection; or None."""
         terms, _, stderr = self.arrays
         return None if stderr is None else TermMap(TermArrays(terms, stderr))
 
@@ -99,10 +98,11 @@ class Spectrum(TermMap):
         return evaluate(self.arrays.terms, self.arrays.values, bits)
 
     def shapley_values(self, X: Any, *, p: ArrayLike = 0.5) -> np.ndarray:
-        """Each bit's exact share of f at a row, less f's mean, with shape (rows, bits).
+        """Each bit's exact contribution to f at a row, less f's mean, with shape (rows, bits).
 
-        Unknown bits are taken as independent, and 1 with chance `p`: one number, or one a bit.
-        The default is fair bits. To compare with typical rows, pass the columns' means.
+        Unknown bits are taken as independent, and 1 with probability `p`: one number, or one for
+        each bit. The default is uniform bits. To compare with typical rows, pass the columns'
+        means.
 
         >>> from skewlearn import Spectrum
         >>> Spectrum.from_table([1, 2, 4, 9]).shapley_values([[1, 1]]).tolist()
@@ -179,7 +179,7 @@ class Spectrum(TermMap):
 
         "products" are products of 0/1 bits: effects against a `reference` row, by default all
         zeros. "p-biased" are products of :math:`(p - x) / \sqrt{p (1 - p)}`, which are orthonormal
-        when each bit is 1 with chance `p`.
+        when each bit is 1 with probability `p`.
 
         >>> from skewlearn import Spectrum
         >>> Spectrum.from_table([1, 2, 4, 9]).to_basis("products")
@@ -270,7 +270,7 @@ def from_arrays(
 def mean_signs(spectrum: Spectrum, p: ArrayLike, names: Any = None) -> np.ndarray:
     """mu = 1 - 2p, for each of the spectrum's bits. They go by `names` if it has none."""
     p = checks.by_label(p, spectrum.feature_names or names)
-    return 1 - 2 * checks.check_chances(p, spectrum.n_features)
+    return 1 - 2 * checks.check_probabilities(p, spectrum.n_features)
 
 
 def term_name(term: Term, feature_names: tuple[str, ...] | None) -> str:
@@ -280,7 +280,7 @@ def term_name(term: Term, feature_names: tuple[str, ...] | None) -> str:
 
 
 def shared_features(a: Any, b: Any) -> tuple[str, ...] | None:
-    """The feature names for the sum of two spectra or tallies, which must be over the same bits."""
+    """The feature names for the sum of two spectra or scans, which must be over the same bits."""
     if a.n_features != b.n_features:
         raise ValueError(
             f"Cannot add over {a.n_features} and {b.n_features} features. Use the same columns."
@@ -319,8 +319,8 @@ def _walsh_in_basis(basis: str, f: Spectrum, p: Any, reference: Any) -> tuple[An
         sign = 1 - 2 * row.astype(float)
         return sign, -2 * sign
     if p is None or reference is not None:
-        raise ValueError('The "p-biased" basis needs p, the chance of a 1, and takes no reference.')
-    p = checks.check_chances(checks.by_label(p, f.feature_names), n_features)
+        raise ValueError('The "p-biased" basis needs p, the probability of a 1, and no reference.')
+    p = checks.check_probabilities(checks.by_label(p, f.feature_names), n_features)
     if not ((p > 0) & (p < 1)).all():
         raise ValueError("The p-biased basis needs every p strictly between 0 and 1.")
     return 1 - 2 * p, 2 * np.sqrt(p * (1 - p))

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skewlearn._shared.checks import check_number, check_size
-from skewlearn._shared.compiled import compiled
-from skewlearn._shared.threads import blocks
+from skewlearn._numba import compiled
+from skewlearn._threads import blocks
+from skewlearn._validation.checks import check_number, check_size
 
 Term = tuple[int, ...]
 

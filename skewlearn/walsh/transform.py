@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skewlearn._shared.checks import check_target, check_unmasked
-from skewlearn._shared.compiled import aligned, compiled, on_vectors
+from skewlearn._numba import aligned, compiled, on_vectors
+from skewlearn._validation.checks import check_target, check_unmasked
 
 WIDTH = 4  # The doubles in a 256-bit vector register.
 GROUP = 8  # The vectors that one step holds, which leaves half of 16 registers to work in.

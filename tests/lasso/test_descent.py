@@ -25,14 +25,11 @@ def problem(rng, threshold=0.0, copies=1):
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.3])
 @pytest.mark.parametrize(("threshold", "copies"), [(0, 1), (-1.5, 1), (1.5, 1), (0, 2), (-9, 1)])
-def test_each_lane_is_the_weighted_elastic_net(threshold, copies, l1_ratio, rng, monkeypatch):
-    monkeypatch.setattr(descent, "TOLERANCE", 1e-8)
-    monkeypatch.setattr(descent, "MAX_PASSES", 5000)
-    monkeypatch.setattr(descent, "JOB_VISITS", 2000)  # So that a pass takes several calls.
+def test_each_lane_is_the_weighted_elastic_net(threshold, copies, l1_ratio, rng):
     models, design, y, weights = problem(rng, threshold, copies)
     for terms, alpha in [(SINGLES, 0.1), (PAIRS, 0.01)]:
         models.add(terms)
-        models.solve(alpha * l1_ratio, alpha * (1 - l1_ratio))
+        models.solve(alpha * l1_ratio, alpha * (1 - l1_ratio), tol=1e-8, max_passes=5000)
         columns = design[:, : len(models.terms)]
         assert_allclose(y[:, None] - columns @ models.values - models.intercepts, models.residuals)
         for lane, weight in enumerate(weights.T):
@@ -42,20 +39,16 @@ def test_each_lane_is_the_weighted_elastic_net(threshold, copies, l1_ratio, rng,
             assert_allclose(models.residuals[weight > 0, lane], expected[weight > 0], atol=1e-5)
 
 
-def test_momentum_saves_passes_on_correlated_columns(monkeypatch):
-    one_pass, passes = descent.Descent._pass, []
+def test_the_defaults_nearly_reach_the_minimum_on_correlated_columns(rng):
+    models, design, y, weights = problem(rng)
+    models.add(SINGLES)
+    models.add(PAIRS)
+    models.solve(0.001, 0.0)
+    weight = weights[:, 0]
+    exact = ElasticNet(0.001, l1_ratio=1, tol=1e-12, max_iter=10**5).fit(design, y, weight)
 
-    def counted(*arguments):
-        passes[-1] += 1
-        return one_pass(*arguments)
+    def objective(residuals, values):
+        return np.average(residuals**2, weights=weight) / 2 + 0.001 * np.abs(values).sum()
 
-    monkeypatch.setattr(descent.Descent, "_pass", counted)
-    monkeypatch.setattr(descent, "MAX_PASSES", 5000)
-    for momentum in (descent.MAX_MOMENTUM, 0.0):
-        monkeypatch.setattr(descent, "MAX_MOMENTUM", momentum)
-        models = problem(np.random.default_rng(0))[0]
-        passes.append(0)
-        models.add(SINGLES)
-        models.add(PAIRS)
-        models.solve(0.001, 0.0)
-    assert passes[0] < passes[1] / 2
+    lowest = objective(y - exact.predict(design), exact.coef_)
+    assert objective(models.residuals[:, 0], models.values[:, 0]) == pytest.approx(lowest, 1e-4)

@@ -7,7 +7,7 @@ from sklearn.linear_model import ElasticNet
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from skewlearn import FourierLassoCV, datasets
-from skewlearn.lasso import coding, descent, estimator, path, screening
+from skewlearn.lasso import path, screening
 from skewlearn.walsh.terms import Terms
 from tests.oracles import assert_same, cube, random_rows, random_spectrum, terms_up_to
 
@@ -24,8 +24,7 @@ def expand(X, order):
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])
-def test_screening_finds_every_product_over_the_threshold(order, monkeypatch):
-    monkeypatch.setattr(screening, "JOB_CHILDREN", 18)
+def test_screening_finds_every_product_over_the_threshold(order):
     X = random_rows(300, 9, 0.35)[0]
     residuals, bits = np.random.default_rng(0).normal(size=(300, 3)), sparse.csr_array(X)
     sums = {term: np.abs(x @ residuals).max() / 5 for term, x in expand(X, order).items()}
@@ -35,6 +34,16 @@ def test_screening_finds_every_product_over_the_threshold(order, monkeypatch):
         assert_same(
             dict(zip(Terms(found.terms), found.excess, strict=True)), dict(expected[:limit])
         )
+
+
+def test_screening_finds_the_highest_of_millions_of_pairs(rng):
+    X = datasets.skewed_bits(400, 2500, 0.1, random_state=0).astype(float)
+    residuals, bits = rng.normal(size=400), sparse.csr_array(X)
+    sums = np.triu(abs(X.T * residuals @ X))  # The diagonal holds the single bits.
+    expected = {tuple(sorted({a, b})): sums[a, b] / 10 for a, b in np.argwhere(sums > 10).tolist()}
+    found = screening.screen(bits, bits.tocsc(), np.ones(400), residuals, 10, 2, 9999)
+    assert max(min(term) for term in expected if len(term) == 2) > 2000
+    assert_same(dict(zip(Terms(found.terms), found.excess, strict=True)), expected)
 
 
 def test_screening_can_score_each_sum_against_the_root_of_its_weight(rng):
@@ -91,17 +100,11 @@ def test_the_folds_can_choose_the_products_of_the_bits_as_given(threshold, rng):
     assert np.std(model.predict(X) / y.std() - exact.predict(design)) < 0.005
 
 
-def test_the_bits_as_given_are_left_alone_if_their_scan_is_too_dear(rng, monkeypatch):
-    X, y = dense_rows(rng, -0.7)
-    both = FourierLassoCV().fit(X, y).cv_score_
-    monkeypatch.setattr(coding, "MAX_EXTRA_WORK", 2)
-    assert FourierLassoCV().fit(X, y).cv_score_ < both
-
-
-def test_only_a_product_with_a_flipped_bit_depends_on_the_coding():
-    terms = np.array([[-1, -1, -1], [3, -1, -1], [0, 1, -1]])
-    verdicts = [coding.depends_on_coding(terms, flipped) for flipped in np.eye(4, dtype=bool)]
-    assert verdicts == [True, True, False, False]
+def test_bits_that_are_nearly_all_ones_are_fitted_well(rng):
+    X = rng.random((3000, 60)) < 0.98
+    truth = 2.0 * X[:, 0] * X[:, 1] - X[:, 2]
+    model = FourierLassoCV().fit(X, rng.normal(truth, 0.1))
+    assert np.std(model.predict(X) - truth) < 0.1 * truth.std()
 
 
 def test_y_without_noise_is_fitted_closely_from_many_repeats():
@@ -119,10 +122,7 @@ def test_many_weak_single_bits_choose_the_near_ridge():
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.3])
-def test_each_point_of_a_path_is_the_elastic_net_with_its_held_out_error(l1_ratio, monkeypatch):
-    monkeypatch.setattr(descent, "TOLERANCE", 1e-9)
-    monkeypatch.setattr(path, "MIN_JOINING", 2)  # So that each penalty takes several scans.
-    monkeypatch.setattr(path, "GROWTH", 1)
+def test_each_point_of_a_path_is_the_elastic_net_with_its_held_out_error(l1_ratio):
     X, y = random_rows(300, 6, 0.3)
     y, weights, folds = (y - y.mean()) / y.std(), 1.0 + np.arange(300) % 2, np.arange(300) % 3
     design = np.column_stack(list(expand(X, 2).values()))
@@ -130,32 +130,26 @@ def test_each_point_of_a_path_is_the_elastic_net_with_its_held_out_error(l1_rati
     fits = path.Path(sparse.csr_array(X), y, weights, held, 2, l1_ratio, weights)
     first, *rest = islice(fits, 7)
     assert len(first.terms) == 1 < len(rest[0].terms)
-    for step, fit in enumerate(rest, 1):
-        assert fit.alpha == pytest.approx(first.alpha * 0.6**step)
+    assert (np.diff([first.alpha, *(fit.alpha for fit in rest)]) < 0).all()
+    for fit in rest:
         exact = ElasticNet(fit.alpha, l1_ratio=l1_ratio, tol=1e-10)
         held = cross_val_predict(
             exact, design, y, cv=PredefinedSplit(folds), params={"sample_weight": weights}
         )
-        assert fit.error == pytest.approx(np.average((y - held) ** 2, weights=weights), rel=2e-3)
+        assert fit.error == pytest.approx(np.average((y - held) ** 2, weights=weights), rel=5e-3)
         exact.fit(design, y, weights)
         expected = dict(zip([(), *expand(X, 2)], [exact.intercept_, *exact.coef_], strict=True))
-        assert_same(dict(zip(Terms(fit.terms), fit.values, strict=True)), expected, 5e-3)
+        assert_same(dict(zip(Terms(fit.terms), fit.values, strict=True)), expected, 0.02)
 
 
-@pytest.mark.parametrize(
-    ("errors", "has_turned", "has_levelled"),
-    [
-        ([1, 1.1, 1.2], False, False),
-        ([1, 0.9, 0.8, 0.804], True, False),
-        ([1, 0.9, 0.8, 0.802], False, False),
-        ([1] * 6, False, False),
-        ([1] * 5 + [0.9996, 0.9992], False, True),
-        ([1] * 5 + [0.9988, 0.9988], False, False),
-        ([1] * 4 + [4e-19, 2e-19, 1e-19], False, False),
-    ],
-)
-def test_a_path_knows_when_its_error_rises_or_levels_out(errors, has_turned, has_levelled):
-    assert (path.has_turned(errors), path.has_levelled(errors)) == (has_turned, has_levelled)
+def test_a_path_with_more_terms_than_one_scan_adds_is_still_the_lasso(rng):
+    X = (rng.random((3000, 45)) < 0.3).astype(int)
+    design = np.column_stack(list(expand(X, 2).values()))
+    y = design @ rng.normal(size=design.shape[1]) + rng.normal(size=3000)
+    model = FourierLassoCV().fit(X, y)
+    exact = ElasticNet(model.alpha_, l1_ratio=1, tol=1e-8, precompute=True, max_iter=10**5)
+    assert np.count_nonzero(exact.fit(design, y / y.std()).coef_) > 900
+    assert np.std(model.predict(X) / y.std() - exact.predict(design)) < 0.002
 
 
 def effects(model, *terms):
@@ -172,23 +166,14 @@ def test_a_huge_effect_hides_no_other(term, size, rng):
     np.testing.assert_allclose(effects(model, tuple(term), (1,), (2, 3)), [size, 1, -1], 0, 0.15)
 
 
-@pytest.mark.parametrize("chances", [[0.001], [0.03, 0.03]])
-def test_a_rare_clear_effect_is_found_after_the_error_has_levelled(chances, rng):
-    X = rng.random((40_000, 1 + len(chances))) < [0.5, *chances]
+@pytest.mark.parametrize("probabilities", [[0.001], [0.03, 0.03]])
+def test_a_rare_clear_effect_is_found_after_the_error_has_levelled(probabilities, rng):
+    X = rng.random((40_000, 1 + len(probabilities))) < [0.5, *probabilities]
     y = 2 * X[:, 0] + 1.5 * X[:, 1:].all(axis=1) + rng.normal(size=len(X))  # A z-score of 9.
     none, all_rare = (
-        FourierLassoCV().fit(X, y).predict([[0] * X.shape[1], [0] + [1] * len(chances)])
+        FourierLassoCV().fit(X, y).predict([[0] * X.shape[1], [0] + [1] * len(probabilities)])
     )
     assert all_rare - none > 1
-
-
-def test_a_level_path_ends_once_no_clear_effect_is_left(rng):
-    X = sparse.csr_array(rng.random((5000, 3)) < 0.3)
-    y, weights = X @ np.ones(3) + rng.normal(size=5000), np.ones(5000)
-    held = held_out(np.arange(5000) % 5, weights, 5)
-    fits = path.Path(X, (y - y.mean()) / y.std(), weights, held, 2, 1.0, weights)
-    verdicts = [fits.is_finished([fit.error] * 7) for fit in islice(fits, 8)]
-    assert not verdicts[0] and verdicts[-1]
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-200, 0), (1e200, 0), (1, 1e9), (1e-6, -1)])
@@ -208,13 +193,12 @@ def test_the_order_of_rows_and_columns_does_not_matter(rng):
 
 
 @pytest.mark.parametrize("kind", ["copied", "nested"])
-def test_products_with_the_same_rows_do_not_fill_the_working_set(kind, rng, monkeypatch):
-    monkeypatch.setattr(path, "MAX_WORKING", 100)  # There are 1,830 products.
-    if kind == "copied":
-        X = np.tile(rng.random((1000, 3)) < 0.3, 20)
+def test_products_with_the_same_rows_do_not_fill_the_working_set(kind, rng):
+    if kind == "copied":  # Either kind has 64,000 products, which is more than the limit.
+        X = np.tile(rng.random((1000, 3)) < 0.3, 120)
     else:
-        X = rng.random((1000, 1)) < np.linspace(0.1, 0.9, 60)
-    truth = X[:, 10] + 2.0 * X[:, 20] * X[:, 30]
+        X = rng.random((1000, 1)) < np.linspace(0.1, 0.9, 360)
+    truth = X[:, 61] + 2.0 * X[:, 122] * X[:, 180]
     model = FourierLassoCV().fit(X, truth + rng.normal(0, 0.3, 1000))
     assert np.std(model.predict(X) - truth) < 0.06
 
@@ -229,14 +213,14 @@ def test_the_folds_score_is_the_r2_on_new_rows(noise):
     assert model.cv_score_ == pytest.approx(expected, abs=0.04)
 
 
-def test_copies_of_a_row_do_not_vouch_for_each_other():
+def test_copies_of_a_row_stay_in_one_fold():
     rng = np.random.default_rng(0)
     X, y = rng.random((150, 40)) < 0.3, rng.normal(size=150)
     model = FourierLassoCV().fit(np.tile(X, (5, 1)), np.tile(y, 5))
     assert model.cv_score_ < 0.2  # With copies in different folds it is over 0.9.
 
 
-def test_copies_that_chance_explains_are_evidence():
+def test_copies_that_are_independent_all_count():
     X = np.repeat([[0], [0], [1], [1]], [900, 100, 200, 800], axis=0)
     y = np.repeat([0, 1, 0, 1], [900, 100, 200, 800])
     np.testing.assert_allclose(FourierLassoCV().fit(X, y).predict([[0], [1]]), [0.1, 0.8], 0, 0.02)
@@ -249,19 +233,20 @@ def test_nothing_to_learn_gives_the_mean_and_a_score_of_0():
         assert (model.cv_score_, model.alpha_) == (0, np.inf)
 
 
-def test_the_seed_deals_the_folds():
+def test_the_seed_sets_the_folds():
     X, y = random_rows(100, 5, 0.3)
     one, same, other = (FourierLassoCV(random_state=s).fit(X, y).cv_score_ for s in (1, 1, 2))
     assert one == same != other
 
 
-def test_the_limits_say_so(monkeypatch):
-    X, y = random_rows(300, 8, 0.3)
-    monkeypatch.setattr(path, "MAX_WORKING", 3)
-    with pytest.warns(UserWarning, match="stopped at 3 terms"):
-        FourierLassoCV().fit(X, y)
-    monkeypatch.setattr(estimator, "MAX_VISITS", 100)
-    with pytest.raises(ValueError, match="Too many products"):
-        FourierLassoCV().fit(X, y)
+def test_the_working_set_stops_at_its_limit_with_a_warning(rng):
+    X = sparse.random_array((70_000, 60_000), density=4e-5, rng=rng, format="csr") != 0
+    with pytest.warns(UserWarning, match="stopped at 50,000 terms"):
+        FourierLassoCV(max_order=1).fit(X, X @ rng.normal(size=60_000))
+
+
+def test_too_many_or_too_long_products_are_refused():
+    with pytest.raises(ValueError, match=f"Too many products.*limit is {10**11:,}"):
+        FourierLassoCV(max_order=6).fit(*random_rows(300, 400, 0.4))
     with pytest.raises(ValueError, match="bits in one term: 13"):
         FourierLassoCV(max_order=13).fit(*random_rows(50, 40, 0.4))

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skewlearn import ScaleSpaceBooster, datasets, plot
-from skewlearn.papers import bump_search as bumps
+from skewlearn.papers import scale_space as bumps
 
 SCHEDULES = ["scale-space", "static", "random", "exhaustive"]
 
@@ -77,12 +77,13 @@ def test_compiled_gains_equal_numpy(window):
     assert_allclose(gains, (r @ g) ** 2 / (g**2).sum(axis=0), rtol=1e-11, atol=1e-11)
 
 
-def test_blocks_and_threads_change_nothing(monkeypatch):
-    X, y = sample(21_000)
-    whole = fit(X, y, n_rounds=5)
-    monkeypatch.setattr(bumps, "_BLOCK", 10_000)
-    monkeypatch.setattr("skewlearn._shared.threads.n_threads", lambda: 3)
-    assert_same_rounds(whole, fit(X, y, n_rounds=5))
+@pytest.mark.parametrize("centre", [0.02, 0.98])
+def test_a_narrow_bump_is_found_anywhere_among_many_rows(centre, rng):
+    X = rng.random((60_000, 2))  # Enough for the search to be split among threads.
+    y = np.exp(-0.5 * ((X[:, 1] - centre) / 0.002) ** 2)
+    model = fit(X, y, n_rounds=1, schedule="static", window=240)
+    assert model.features_ == [1] and model.centres_ == pytest.approx([centre], abs=5e-4)
+    assert model.score(X, y) > 0.95
 
 
 @pytest.mark.parametrize("window", [2, 100, 10_000])

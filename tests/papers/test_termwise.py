@@ -118,7 +118,7 @@ def test_the_standard_errors_follow_their_formulas(n_rows):
     cells = [y[X[:, 0] == bit] for bit in (0, 1)]
     squares, counts = np.array([(len(cell) * cell.var(), len(cell)) for cell in cells]).T
     pooled = squares.sum() / (n_rows - 2) if n_rows > 2 else y.var(ddof=1)
-    sides = (squares + 4 * pooled) / (counts - 1 + 4)  # Each is pulled by four rows' worth.
+    sides = (squares + 4 * pooled) / (counts - 1 + 4)  # Each is shrunk with a weight of four rows.
     variances = (squares + 4 * np.maximum(sides, pooled)) / (counts - 1 + 4)
     dss = DSSRegressor(terms=[(0,)]).fit(X, y).spectrum_
     assert dss.stderr[0,] == pytest.approx(np.sqrt(np.sum(variances / counts)) / 2)
@@ -129,16 +129,16 @@ def test_one_row_says_nothing_of_the_error(kind):
     assert kind().fit([[1]], [3]).spectrum_.stderr[()] == np.inf
 
 
-def test_debiasing_subtracts_each_kept_terms_leak_and_adds_its_variance():
+def test_debiasing_subtracts_each_kept_terms_aliasing_and_adds_its_variance():
     X, y = random_rows(400, 3, [0.1, 0.2, 0.7])
     raw, mu = DSSRegressor().fit(X, y).spectrum_, 1 - 2 * X.mean(axis=0)
     values, variances = dict(raw), {term: error**2 for term, error in raw.stderr.items()}
     for term in reversed(list(raw)):
         for subset in raw:
             if set(subset) < set(term) and abs(values[term]) > 0.2:
-                leak = mu[list(set(term) - set(subset))].prod()
-                values[subset] -= leak * values[term]
-                variances[subset] += (leak * raw.stderr[term]) ** 2
+                alias = mu[list(set(term) - set(subset))].prod()
+                values[subset] -= alias * values[term]
+                variances[subset] += (alias * raw.stderr[term]) ** 2
     found = DSSRegressor(debias=True, threshold=0.2).fit(X, y).spectrum_
     assert (0, 2) in found and (0, 1) not in found
     assert_same(found, {term: w for term, w in values.items() if abs(w) > 0.2 or not term})
@@ -146,7 +146,7 @@ def test_debiasing_subtracts_each_kept_terms_leak_and_adds_its_variance():
     assert found.stderr[0,] > 1.02 * raw.stderr[0,]
 
 
-def test_a_term_with_an_empty_cell_leaks_only_if_it_is_kept():
+def test_a_term_with_an_empty_cell_is_debiased_only_if_it_is_kept():
     rows = np.tile([[0, 0], [0, 1], [1, 0]], (2, 1)), [1, 2, 4, 2, 3, 9]
     omitted, filled = (DSSRegressor(debias=True, empty_cells=rule) for rule in ("omit", "mean"))
     single = DSSRegressor(max_order=1).fit(*rows).spectrum_
@@ -160,9 +160,11 @@ def test_resamplings_error_is_that_of_dss_and_of_the_draws():
     fits = [ResamplingRegressor(terms=[(0, 1)], random_state=s).fit(X, y) for s in range(300)]
     values, errors = np.transpose([(f.spectrum_[0, 1], f.spectrum_.stderr[0, 1]) for f in fits])
     of_dss = DSSRegressor().fit(X, y).spectrum_.stderr[0, 1]
-    assert np.mean(errors**2) - of_dss**2 == pytest.approx(values.var(), rel=0.25)  # Three sds.
-    chances = 1 / np.bincount(X @ [2, 1])[X @ [2, 1]]
-    of_draws = np.cov(y * psi(X, (0, 1)), aweights=chances, ddof=0) / 300
+    assert np.mean(errors**2) - of_dss**2 == pytest.approx(
+        values.var(), rel=0.25
+    )  # Three standard errors.
+    probabilities = 1 / np.bincount(X @ [2, 1])[X @ [2, 1]]
+    of_draws = np.cov(y * psi(X, (0, 1)), aweights=probabilities, ddof=0) / 300
     assert np.mean(errors**2) == pytest.approx(of_dss**2 + of_draws, rel=0.01)
 
 

@@ -10,7 +10,7 @@ import pytest
 from scipy import sparse
 
 import skewlearn as sl
-from skewlearn._evidence.bits import prepare_rows
+from skewlearn.scan.rows import prepare_rows
 from skewlearn.walsh.bits import _is_canonical, check_bits, to_csr
 from tests.oracles import assert_same, random_rows
 
@@ -149,11 +149,10 @@ def test_binarize_reads_values_above_the_cut_as_1(form, cut):
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize(("value", "binarize"), [(7, None), (np.nan, 0.5)])
-def test_a_refusal_names_the_row(form, value, binarize, monkeypatch):
-    monkeypatch.setattr("skewlearn.walsh.bits.BLOCK_CELLS", 8)
-    values = X.astype(float)
-    values[51] = [0, 0, value, 1]  # In a later block, and not its first row.
-    with pytest.raises(ValueError, match="Column 2 .* in row 51,"):
+def test_a_refusal_names_the_row(form, value, binarize):
+    values = np.zeros((300_000, 4))
+    values[251_001] = [0, 0, value, 1]
+    with pytest.raises(ValueError, match="Column 2 .* in row 251001,"):
         check_bits(form(values), binarize)
 
 

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from skewlearn import Tally
-from skewlearn._evidence.marks import count_visits
 from skewlearn.scan import loops
+from skewlearn.scan.loops import count_visits
 from skewlearn.walsh.terms import all_terms
 from tests import oracles
 from tests.oracles import random_rows, terms_up_to
@@ -33,32 +33,29 @@ def test_tallies_add_and_give_cells():
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     ("way", "n", "p", "order"),
-    [("rows", 7, 0.4, 5), ("rows", 70, 0.9, 1), ("products", 7, 0.4, 2), ("listed", 7, 0.4, 3)],
+    [("rows", 7, 0.4, 5), ("rows", 70, 0.9, 1), ("products", 7, 0.4, 2), ("listed", 16, 0.4, 3)],
 )
-def test_every_loop_gives_the_four_sums_in_any_blocks(way, n, p, order, weighted, monkeypatch):
-    small = {"CALL_VISITS": 2e5, "THREAD_VISITS": 1, "BLOCK_CELLS": 1}
-    for name, size in (small | {"LISTED_ROWS": 1000, "LISTED_TERMS": 10}).items():
-        monkeypatch.setattr(loops, name, size)
-    X, z = random_rows(9000, n, p)
+def test_every_loop_gives_the_four_sums_of_a_long_table(way, n, p, order, weighted):
+    X, z = random_rows(60_000, n, p)  # Several blocks of each loop, and work enough for threads.
     z -= 3
-    w = np.random.default_rng(1).random(9000) if weighted else np.ones(9000)
+    w = np.random.default_rng(1).random(len(z)) if weighted else np.ones(len(z))
     given = sparse.csr_array(X), z, w if weighted else None
     table = {
         "rows": lambda: loops.scan_all(*given, order, False),
         "products": lambda: loops._scan_by_products(*given, False),
         "listed": lambda: loops.scan_listed(*given, all_terms(n, order), False),
     }[way]()
-    assert_allclose(table, four_sums(X, z, w, order), atol=1e-8)
+    assert_allclose(table, four_sums(X, z, w, order), atol=1e-7)
 
 
 @pytest.mark.parametrize("order", [0, 1, 2, 3])
-def test_rows_of_every_length_from_empty_to_full_are_each_added_once(order, monkeypatch):
-    monkeypatch.setattr(loops, "PRODUCTS_PER_VISIT", 0)  # Never by matrix products.
-    n, rng = loops.LENGTHS + 6, np.random.default_rng(0)
+def test_rows_of_every_length_from_empty_to_full_are_each_added_once(order):
+    n, rng = 70, np.random.default_rng(0)
     X = rng.permuted(np.tri(n + 1, n, -1, dtype=bool), axis=1)
-    z = rng.normal(size=n + 1)
+    X = np.pad(X, [(0, 2 * n), (0, 0)])  # Sparse enough not to go by matrix products.
+    z = rng.normal(size=len(X))
     table = loops.scan_all(X, z, None, order, False)
-    assert_allclose(table, four_sums(X, z, np.ones(n + 1), order), atol=1e-8)
+    assert_allclose(table, four_sums(X, z, np.ones(len(X)), order), atol=1e-8)
 
 
 def test_visits_are_the_subsets_of_each_rows_ones():

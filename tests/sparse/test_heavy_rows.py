@@ -52,7 +52,7 @@ def test_noise_yields_no_term(kind):
     assert list(SparseFourierRegressor().fit(X, y, HEAVY[kind]).spectrum_) == [()]
 
 
-def test_a_repeated_row_that_pulls_the_fit_is_named():
+def test_a_repeated_row_that_dominates_the_fit_is_named():
     X, y = rows(TRUTH)
     y[0] = 1
     with pytest.warns(UserWarning, match="One with y = 1 has 50% of the weight"):

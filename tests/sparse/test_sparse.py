@@ -5,9 +5,8 @@ import pytest
 from scipy import sparse, stats
 
 from skewlearn import SparseFourierRegressor, Spectrum, datasets
-from skewlearn.sparse import regrouping
-from skewlearn.sparse.problem import Problem, bonferroni_penalties, parts_of
-from skewlearn.sparse.proposals import affordable_order, score_all, score_extensions
+from skewlearn.sparse.criterion import Problem, bonferroni_penalties
+from skewlearn.sparse.scores import score_all, score_extensions
 from skewlearn.sparse.stepwise import Pool
 from tests.oracles import assert_same, psi, random_rows, terms_up_to
 
@@ -60,10 +59,15 @@ def test_scores_and_moves_equal_brute_force():
     def error(terms):
         return least_squares(X, y, w, terms)[1]
 
-    for alone, jointly in (score_all(bits, y, w, 2), score_extensions(bits, y, w, [(0,), (3,)])):
+    for marginal, conditional in (
+        score_all(bits, y, w, 2),
+        score_extensions(bits, y, w, [(0,), (3,)]),
+    ):
         for a, b in [(0, 4), (1, 3)]:
-            assert alone[a, b] == pytest.approx(1 - error([(a, b)]))
-            assert jointly[a, b] == pytest.approx(error([(a,), (b,)]) - error([(a,), (b,), (a, b)]))
+            assert marginal[a, b] == pytest.approx(1 - error([(a, b)]))
+            assert conditional[a, b] == pytest.approx(
+                error([(a,), (b,)]) - error([(a,), (b,), (a, b)])
+            )
     pool = Pool(Problem(bits, y, w, np.ones(200), np.ones(3), 9), terms).choose(terms[3:7])
     moves = np.vstack([pool.single_moves(drop=True, add=True), [[3, 5, 0, 9]]])
     expected = [error(pool.chosen(move)) for move in moves.tolist()]
@@ -85,7 +89,7 @@ def test_noise_seldom_yields_a_term():
     assert sum(len(SparseFourierRegressor().fit(*one).spectrum_) > 1 for one in rows) <= 10
 
 
-def test_the_leak_leads_to_triples_that_are_never_all_1():
+def test_aliases_lead_to_triples_that_are_never_all_1():
     f = Spectrum({(5, 300, 700): 1, (9, 77, 800): -1, (1, 2): 1}, 1000)
     X, y = datasets.make_skewed(f, 40_000, 0.015, noise=0.3, sparse=True, random_state=0)
     model = SparseFourierRegressor(max_order=3).fit(X, y)
@@ -110,9 +114,9 @@ def test_pruning_on_balanced_bits_warns():
         SparseFourierRegressor(max_order=4).fit(*random_rows(60, 300, 0.5))
 
 
-def test_the_false_alarms_are_shared_among_the_orders():
-    chances = stats.chi2.sf(bonferroni_penalties(30, 3)[1:], 1)
-    np.testing.assert_allclose(chances * [30, 435, 4060], 0.01 / 3)
+def test_the_familywise_error_is_split_among_the_orders():
+    probabilities = stats.chi2.sf(bonferroni_penalties(30, 3)[1:], 1)
+    np.testing.assert_allclose(probabilities * [30, 435, 4060], 0.01 / 3)
     assert (np.diff(bonferroni_penalties(4, 4)) >= 0).all()
 
 
@@ -128,28 +132,35 @@ def test_a_term_is_kept_just_when_its_t_test_passes(n_rows, factor):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_no_single_step_beats_the_search_and_it_lists_just_the_close_sets(seed, monkeypatch):
-    monkeypatch.setattr("skewlearn.sparse.search._confirmed", lambda problem, terms, order: terms)
-    X, y = random_rows(80, 4, 0.25, seed)
-    problem, ones = as_problem(X, y, 2), np.ones(80)
-    pool = Pool(problem, terms_up_to(4, 2))
-    model = SparseFourierRegressor().fit(X, y)
-    found = list(model.spectrum_)[1:]
-    neighbours = [{*found} ^ {*step} for k in (1, 2) for step in combinations(pool.terms, k)]
-    steps = [one for one in neighbours if abs(len(one) - len(found)) < 2]
-    assert pool.choose(found).cost() <= min(pool.choose(one).cost() for one in steps) + 1e-8
+def test_the_terms_are_the_best_subset_of_their_size(seed):
+    f = Spectrum({(0, 1): 1, (2,): -0.7, (3, 4): 0.8}, 5)
+    X, y = datasets.make_skewed(f, 150, 0.3, noise=0.7, random_state=seed)
+    found = tuple(SparseFourierRegressor().fit(X, y).spectrum_)[1:]
+    subsets = combinations(terms_up_to(5, 2)[1:], len(found))
+    assert found and found == min(
+        subsets, key=lambda one: least_squares(X, y, np.ones(150), one)[1]
+    )
 
-    ratio = 1 + stats.chi2.isf(0.01, max(len(found), 1)) / (80 - 1 - len(found))
-    allowed = least_squares(X, y, ones, found)[1] * ratio
-    assert all(least_squares(X, y, ones, other)[1] <= allowed for other in model.equivalents_)
-    swaps = [{*found} ^ {old, new} for old in found for new in pool.terms if new not in found]
-    for swap in swaps:
-        error = pool.choose(swap).swept[-1, -1] * 80 * y.var()
-        assert (swap in model.equivalents_) == (
-            error <= allowed and len(pool.chosen()) == len(swap)
-        )
-    costs = [pool.choose(other).cost() for other in model.equivalents_]
-    assert (np.diff(costs) >= -1e-8).all() and set(found) not in model.equivalents_
+
+@pytest.mark.parametrize("seed", range(8))
+def test_equivalents_are_sets_that_a_likelihood_ratio_test_cannot_reject(seed):
+    f = Spectrum({(0,): 1, (1, 2): 1}, 4)
+    X, y = datasets.make_skewed(f, 80, 0.25, noise=1, random_state=seed)
+    X = np.c_[X, X[:, 0] ^ (np.arange(80) == 0)]  # Nearly a twin.
+    model = SparseFourierRegressor().fit(X, y)
+    found = set(model.spectrum_) - {()}
+
+    def error(terms):
+        design = np.column_stack([psi(X, term) for term in [(), *terms]])
+        values, _, rank, _ = np.linalg.lstsq(design, y)
+        return np.sum((y - design @ values) ** 2) if rank > len(terms) else np.inf
+
+    allowed = error(found) * (1 + stats.chi2.isf(0.01, len(found)) / (80 - 1 - len(found)))
+    assert found not in model.equivalents_
+    assert all(error(other) <= allowed for other in model.equivalents_)
+    with_twin = found ^ {(0,), (4,)}
+    assert len(with_twin) == len(found)
+    assert (with_twin in model.equivalents_) == (error(with_twin) <= allowed)
 
 
 def test_a_descent_drops_adds_and_swaps():
@@ -168,40 +179,20 @@ def test_a_term_that_others_determine_is_never_added():
     assert np.isinf(errors).tolist() == [True, False]
 
 
-def test_regrouping_trades_bits_between_terms():
-    f = Spectrum({(0, 1): 1, (2, 3): 1}, 4)
-    problem = as_problem(*datasets.make_skewed(f, 900, 0.1, noise=0.1, random_state=0), 2)
-    assert regrouping.regroup(problem, ((0, 2), (1, 3))).terms == tuple(f)
-    pool, moves = regrouping.regrouping_moves(problem, ((0,), (1, 2)))
-    reached = {pool.chosen(move) for move in moves.tolist()}
-    assert reached == {((1,), (0, 2)), ((2,), (0, 1)), ((0,), (1,), (2,))}
+@pytest.mark.parametrize("n_pairs", [2, 12])
+def test_pairs_of_equal_size_are_told_from_other_groupings_of_their_bits(n_pairs):
+    f = Spectrum({(bit, bit + 1): 1 for bit in range(0, 2 * n_pairs, 2)}, 2 * n_pairs)
+    X, y = datasets.make_skewed(f, 2000, 0.1, noise=0.1, random_state=0)
+    assert set(SparseFourierRegressor().fit(X, y).spectrum_) == {(), *f}
 
 
-def test_of_many_pairs_of_terms_the_most_alike_are_regrouped(monkeypatch):
-    monkeypatch.setattr(regrouping, "MAX_PAIRS", 1)
-    f = Spectrum({(0,): 1, (1,): 3, (2,): -1, (3,): 3.1}, 4)
-    problem = as_problem(*datasets.make_skewed(f, 200, 0.3, random_state=0), 2)
-    assert regrouping._pairs_to_try(problem, tuple(f)) == [((1,), (3,))]
-
-
-def test_a_union_replaces_the_subsets_that_fit_as_it_does():
+def test_one_triple_is_preferred_to_the_six_subsets_that_fit_as_it_does():
     X = np.tile([row for row in np.ndindex(2, 2, 2) if sum(row) < 3], (20, 1))
     y = psi(X, (0, 1, 2)) + np.random.default_rng(0).normal(0, 0.1, len(X))
-    subsets = tuple(parts_of([(0, 1, 2)]))
-    assert subsets == tuple(terms_up_to(3, 2)[1:])
-    assert regrouping.try_unions(as_problem(X, y, 3), subsets) == ((0, 1, 2),)
-    assert regrouping.try_unions(as_problem(X, y, 2), subsets) == subsets
+    assert list(SparseFourierRegressor(max_order=3).fit(X, y).spectrum_) == [(), (0, 1, 2)]
 
 
-def test_a_scan_goes_as_deep_as_its_budget_allows():
-    X = sparse.csr_array(np.ones((1000, 6)))
-    pairs, triples = 1000 * 36 / 30 + 10 * 72, 1000 * 41 + 10 * 232  # Visits, and cells.
-    budgets = [pairs - 1, pairs, triples - 1, triples, np.inf]
-    assert [affordable_order(X, 4, budget) for budget in budgets] == [1, 2, 2, 3, 4]
-    assert affordable_order(sparse.csr_array((1, 6000)), 2, np.inf) == 1  # Its table is too large.
-
-
-def test_a_last_long_scan_finds_a_term_that_does_not_leak():
+def test_a_triple_of_uniform_bits_is_found_though_it_has_no_aliases():
     f = Spectrum({(3, 50, 140): 1}, 150)
     X, y = datasets.make_skewed(f, 300, 0.5, noise=0.3, random_state=0)
     model = SparseFourierRegressor(max_order=3).fit(X, y)

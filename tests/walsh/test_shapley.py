@@ -9,47 +9,47 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from skewlearn import Spectrum, theory
-from skewlearn.walsh.trees import shapley
 from tests.oracles import cube, random_rows, random_spectrum, value
 
 
 def by_enumeration(f, x, p):
     rows = cube(len(x))
-    chances, values = np.where(rows == 1, p, 1 - p), value(f, rows)
+    probabilities, values = np.where(rows == 1, p, 1 - p), value(f, rows)
 
     def mean_given(known):
-        return np.where(known, rows == x, chances).prod(axis=1) @ values
+        return np.where(known, rows == x, probabilities).prod(axis=1) @ values
 
-    shares = []
+    gains = []
     for order in permutations(range(len(x))):
-        known, share = np.zeros(len(x), bool), np.zeros(len(x))
+        known, gain = np.zeros(len(x), bool), np.zeros(len(x))
         for bit in order:
             before, known[bit] = mean_given(known), True
-            share[bit] = mean_given(known) - before
-        shares.append(share)
-    return np.mean(shares, axis=0)
+            gain[bit] = mean_given(known) - before
+        gains.append(gain)
+    return np.mean(gains, axis=0)
 
 
 @pytest.mark.parametrize("order", range(6))
 @pytest.mark.parametrize("p", [0.5, 0.03, [0.1, 0.0, 0.7, 1.0, 0.5]], ids=str)
-def test_they_are_the_mean_gain_over_every_order(order, p, monkeypatch):
-    monkeypatch.setattr(shapley, "JOB_STEPS", 100)  # So that the rows come in several blocks.
+def test_they_are_the_mean_gain_over_every_order(order, p):
     f, X = random_spectrum(5, order, 32, seed=order), cube(5)[::5]
     expected = [by_enumeration(f, x, np.array(p)) for x in X]
     assert_allclose(f.shapley_values(X, p=p), expected, atol=1e-12)
+    many = 3000, 1  # Enough rows for several threads' jobs.
+    assert_allclose(f.shapley_values(np.tile(X, many), p=p), np.tile(expected, many), atol=1e-12)
 
 
 @pytest.mark.parametrize("p", [0.5, 0.02, 0.9])
 def test_a_term_with_far_too_many_subsets_to_list(p):
     f = Spectrum({tuple(range(61)): 2, (70,): 1}, 80)
     X = np.vstack([np.zeros(80), random_rows(20, 80, 0.2)[0]])
-    shares, mean = f.shapley_values(X, p=p), 2 * (1 - 2 * p) ** 61 + 1 - 2 * p
-    assert_allclose(shares.sum(axis=1), f.predict(X) - mean, atol=1e-12)
-    assert_allclose(shares[0, :61], 2 * (1 - (1 - 2 * p) ** 61) / 61)
-    assert not shares[:, 61:70].any()
+    values, mean = f.shapley_values(X, p=p), 2 * (1 - 2 * p) ** 61 + 1 - 2 * p
+    assert_allclose(values.sum(axis=1), f.predict(X) - mean, atol=1e-12)
+    assert_allclose(values[0, :61], 2 * (1 - (1 - 2 * p) ** 61) / 61)
+    assert not values[:, 61:70].any()
 
 
-def test_rows_and_chances_as_people_hold_them():
+def test_rows_and_probabilities_as_people_hold_them():
     names, X = list("abcd"), random_rows(30, 4, 0.3)[0]
     f = Spectrum(random_spectrum(4, 3, 12, seed=0), 4, feature_names=names)
     frame, matrix = pd.DataFrame(X, columns=names), sparse.csr_matrix(X)
@@ -72,7 +72,7 @@ def test_a_labelled_series_is_read_by_label_wherever_a_spectrum_takes_one():
     assert theory.dss_mean(f, p[::-1]) == theory.dss_mean(f, p.tolist())
 
 
-def test_chances_follow_the_frames_names_if_the_spectrum_has_none():
+def test_probabilities_follow_the_frames_names_if_the_spectrum_has_none():
     f, frame = random_spectrum(3, 3, 8, seed=0), pd.DataFrame(cube(3), columns=list("abc"))
     p = pd.Series([0.1, 0.2, 0.4], list("abc"))
     assert_allclose(f.shapley_values(frame, p=p[::-1]), f.shapley_values(cube(3), p=p.tolist()))
@@ -98,8 +98,8 @@ def test_labels_that_do_not_match_are_not_passed_over_in_silence():
 @pytest.mark.parametrize(
     ("X", "p", "cause"),
     [
-        ([[0, 1]], 1.5, "chance from 0 to 1"),
-        ([[0, 1]], np.nan, "chance from 0 to 1"),
+        ([[0, 1]], 1.5, "probability"),
+        ([[0, 1]], np.nan, "probability"),
         ([[0, 1]], [0.1] * 3, "or 2 of them"),
         ([[0, 2]], 0.5, "not 0 or 1"),
         ([[0, 1, 0]], 0.5, "expecting 2"),

@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from skewlearn._evidence.marks import as_columns
-from skewlearn.walsh import evaluate, packed
 from skewlearn.walsh import terms as lists
+from skewlearn.walsh.bitsets import PackedColumns, as_columns
 from skewlearn.walsh.terms import Terms, pad
 from tests.oracles import random_rows, random_spectrum, terms_up_to, value
 
@@ -38,13 +37,10 @@ def test_subsets_are_in_binary_order():
         assert found.tolist() == [[*term, *[-1] * (3 - len(term))] for term in expected]
 
 
-def test_the_limit_on_subsets_counts_those_of_all_the_terms(monkeypatch):
-    terms = pad([(0, 1), (2, 3), (4, 5)], 6)
-    monkeypatch.setattr(lists, "MAX_TERMS", 12)
-    assert len(lists.substitute(terms, np.ones(3), 1, 1)[0]) == 10
-    monkeypatch.setattr(lists, "MAX_TERMS", 9)
+def test_subsets_are_listed_once_each_and_too_many_are_refused():
+    assert len(lists.substitute(pad([(0, 1), (2, 3), (4, 5)], 6), np.ones(3), 1, 1)[0]) == 10
     with pytest.raises(ValueError, match="Too many subsets"):
-        lists.substitute(terms, np.ones(3), 1, 1)
+        lists.substitute(pad([range(25)], 25), np.ones(1), 1, 1)
 
 
 def test_a_list_reads_as_tuples():
@@ -58,20 +54,17 @@ def test_a_list_reads_as_tuples():
 
 @pytest.mark.parametrize("n_rows", [1, 63, 64, 130])
 @pytest.mark.parametrize("odd", [False, True])
-def test_marks_are_parities_or_products(n_rows, odd):
+def test_bitsets_are_parities_or_products(n_rows, odd):
     X, terms = random_rows(200, 6, 0.5)[0], [(), (1,), (1, 5), (1, 2, 5)]
-    columns = packed.PackedColumns(sparse.csr_array(X), pad(terms, 6), slice(7, 7 + n_rows))
-    marks = columns.marks(pad(terms, 6), odd=odd)
+    columns = PackedColumns(sparse.csr_array(X), pad(terms, 6), slice(7, 7 + n_rows))
+    bitsets = columns.bitsets(pad(terms, 6), odd=odd)
     bits = [X[7 : 7 + n_rows, list(term)] for term in terms]
     expected = np.transpose([x.sum(axis=1) % 2 if odd else x.all(axis=1) for x in bits])
-    assert np.bitwise_count(marks).sum() == expected.sum()
-    assert_array_equal(as_columns(marks, n_rows).toarray(), expected)
+    assert np.bitwise_count(bitsets).sum() == expected.sum()
+    assert_array_equal(as_columns(bitsets, n_rows).toarray(), expected)
 
 
-@pytest.mark.parametrize("by_matrix", [False, True])
-def test_every_way_to_evaluate_gives_the_sum(by_matrix, monkeypatch):
-    monkeypatch.setattr(evaluate, "_suits_a_matrix", lambda *_: by_matrix)
-    monkeypatch.setattr(evaluate, "BLOCK_ROWS", 128)
-    monkeypatch.setattr(evaluate, "BLOCK_WORDS", 14)
-    f, X = random_spectrum(8, 3, 60, 0), random_rows(300, 8, 0.3)[0]
+@pytest.mark.parametrize(("n_rows", "p"), [(1, 0.3), (40_000, 0.02), (40_000, 0.7)])
+def test_a_spectrum_is_the_sum_of_its_terms_on_few_or_many_rows_of_any_density(n_rows, p):
+    f, X = random_spectrum(12, 3, 250, 0), random_rows(n_rows, 12, p)[0]
     assert_allclose(f.predict(X), value(f, X), atol=1e-10)

@@ -1,1 +1,0 @@
-"""What "Trees and Shapley values" derives. Read `from_trees` and `to_tree`, then `shapley`."""
