@@ -204,6 +204,17 @@ def test_dates_may_run_up_a_map_or_to_the_end_of_the_calendar():
     assert texts(plot.effect(model.fit(table, target), "a").xaxis) == ["2020-01-01", "9999-12-31"]
 
 
+@pytest.mark.parametrize("scale", [1e-7, 1, 9e6])
+def test_numbers_beside_missing_values_are_legible_and_true(scale):
+    values = np.where(np.arange(300) % 10, scale * np.linspace(0, 1, 300), np.nan)
+    axis = plot.effect(with_a_pair(values)[0], "a", ax=small_panel()).xaxis
+    assert_legible(axis)
+    *numbers, last = texts(axis)
+    factor = float(axis.get_offset_text().get_text().replace("\N{MINUS SIGN}", "-") or 1)
+    assert last == "missing"
+    assert_allclose(factor * np.array(numbers, float), [*ticks(axis)][:-1])
+
+
 @pytest.mark.parametrize(("unit", "name"), [("D", "days"), ("h", "hours"), ("s", "seconds")])
 def test_durations_say_their_unit(unit, name):
     model, _ = with_a_pair(pd.to_timedelta(np.arange(300) // 6, unit))

@@ -75,7 +75,7 @@ def lay_out(feature: Axis, axis: Any, name: str, *, with_missing: bool = True) -
     if feature.labels is not None:
         nodes = feature.nodes_in_order(SHOWN_LABELS)
         x = ticks = np.arange(len(nodes), dtype=float)
-        labels = [feature.labels[node] for node in nodes]
+        labels = [literal(feature.labels[node]) for node in nodes]
     elif feature.kind == DATES:
         x = x + dates.date2num(np.datetime64(0, "D"))  # matplotlib's epoch is a setting.
         if is_continuous and DATE_RANGE[0] < feature.values[0] < feature.values[-1] < DATE_RANGE[1]:
@@ -92,37 +92,37 @@ def lay_out(feature: Axis, axis: Any, name: str, *, with_missing: bool = True) -
             ticks, labels = x, [f"{value:.10g}" for value in x]
     axis.set_label_text(literal(name))
 
+    offset = ""
     if has_missing:
         if labels is None:
-            ticks, labels = _automatic_ticks(axis, x[0], x[-1])
+            ticks, labels, offset = _automatic_ticks(axis, x[0], x[-1])
         nodes, x = np.append(nodes, feature.n_known), np.append(x, _for_missing(x, is_continuous))
         ticks, labels = np.append(ticks, x[-1]), [*labels, "missing"]
     if labels is not None:
-        _label_ticks(axis, ticks, labels)
+        _label_ticks(axis, ticks, labels, _edges(x))
+        axis.get_major_formatter().set_offset_string(offset)
     return AxisLayout(nodes, x, _edges(x))
 
 
-def _automatic_ticks(axis: Any, low: float, high: float) -> tuple[np.ndarray, list[str]]:
-    """matplotlib's ticks for a range. Any offset that they share joins the first one's label."""
+def _automatic_ticks(axis: Any, low: float, high: float) -> tuple[np.ndarray, list[str], str]:
+    """matplotlib's ticks within a range, their labels, and the offset or date that they share."""
     axis.set_view_interval(low, high, ignore=True)
     ticks, formatter = np.array(axis.get_majorticklocs()), axis.get_major_formatter()
     ticks = ticks[(low <= ticks) & (ticks <= high)]
-    if not hasattr(formatter, "offset_formats"):
-        return ticks, [f"{tick:.10g}" for tick in ticks]
-    first, *others = formatter.format_ticks(ticks)
-    return ticks, [f"{first} {formatter.get_offset()}".strip(), *others]
+    return ticks, formatter.format_ticks(ticks), formatter.get_offset()
 
 
-def _label_ticks(axis: Any, ticks: np.ndarray, labels: list[str]) -> None:
+def _label_ticks(axis: Any, ticks: np.ndarray, labels: list[str], edges: np.ndarray) -> None:
     """Wrap the labels, whole. Where they cannot stand side by side, turn them and shrink them."""
     is_horizontal, size = axis.axis_name == "x", axis.get_major_ticks(1)[0].label1.get_fontsize()
     inches = axis.axes.bbox.size[0 if is_horizontal else 1] / axis.figure.dpi
-    room = 72 * inches / max(len(labels), 1)  # In points, for each label.
+    gaps = 72 * inches * np.diff(ticks) / np.diff(edges).sum()  # In points.
+    room = gaps.min(initial=72 * inches)
     n_lines = np.clip(room // (LINE_HEIGHT * size), 1, MAX_LINES)
     wrapped = [_wrap(label, n_lines) for label in labels]
-    longest = max((len(line) for label in wrapped for line in label.splitlines()), default=0)
-    axis.set_ticks(ticks, [literal(label) for label in wrapped])
-    if not is_horizontal or longest * LETTER_WIDTH * size > room:
+    axis.set_ticks(ticks, wrapped)
+    widths = LETTER_WIDTH * size * np.array([max(map(len, text.split("\n"))) for text in wrapped])
+    if not is_horizontal or ((widths[1:] + widths[:-1]) / 2 > gaps).any():
         size = min(size, room / LINE_HEIGHT)
         axis.set_tick_params(labelrotation=90 * is_horizontal, labelsize=size)
 
