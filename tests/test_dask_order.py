@@ -21,7 +21,7 @@ N_ROWS, A = 600, ["a"]
 def make_table():
     """y is a function of the bit `a`, so one row with another's y shows in the coefficient.
 
-    The rows of weight 0 have a wild y, so a weight in the wrong place shows too.
+    The rows of weight 0 have an outlying y, so a weight in the wrong place shows too.
     """
     rng = np.random.default_rng(0)
     a, rows = rng.integers(0, 2, N_ROWS), np.arange(N_ROWS)
