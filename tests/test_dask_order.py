@@ -262,6 +262,8 @@ REFUSED = {
 }
 
 
+# A first partition's index looks like a reset, so it may warn before another partition is refused.
+@pytest.mark.filterwarnings("ignore:X and y have the same index in different orders")
 @each("inputs", REFUSED)
 def test_rows_that_may_not_match_are_refused(inputs, frames):
     assert_refused(*inputs(frames))
