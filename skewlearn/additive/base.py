@@ -106,10 +106,10 @@ class MultiscaleBooster(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's fraction of the importance. A pair's is split between its two features."""
-        frequencies = np.zeros(self.n_features_in_)
+        totals = np.zeros(self.n_features_in_)
         for term, importance in zip(self.terms_, self.term_importances_, strict=True):
-            frequencies[list(term)] += importance / len(term)
-        return frequencies / (frequencies.sum() or 1.0)
+            totals[list(term)] += importance / len(term)
+        return totals / (totals.sum() or 1.0)
 
     @property
     def n_rounds_(self) -> int:

@@ -39,9 +39,8 @@ def smooth_weights(frequencies: np.ndarray, axes: list[Axis], n_rows: float) -> 
         return independent_weights(frequencies)
     if ratios.min() < EMPTY_CELL:
         shrinkage = min(shrinkage, 1 - EMPTY_CELL)
-    return margins[0][:, None] * first @ (1 + shrinkage * (ratios - 1)), margins[1][
-        :, None
-    ] * second
+    shrunk = 1 + shrinkage * (ratios - 1)
+    return margins[0][:, None] * first @ shrunk, margins[1][:, None] * second
 
 
 def independent_weights(frequencies: np.ndarray) -> Factors:

@@ -360,8 +360,7 @@ def _end_at(
 ) -> tuple[AdditiveModel, list[float]]:
     """The model with a last round that takes it to the wanted amplitudes.
 
-    Rounds whose error happened to be as low are merged into that one, so the last is still the
-    best.
+    Rounds whose error happened to be as low are merged into that one, so the last stays the best.
     """
     as_good = np.flatnonzero(np.array(errors) <= error)
     n_stages = as_good[0] if len(as_good) else len(errors)

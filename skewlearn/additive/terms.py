@@ -106,8 +106,7 @@ class BoostedTerm:
         # The finest level that each lane may use. A pair must first show that it is real.
         self.max_level = np.full((n_outputs, LANES), -1.0 if len(bases) == 2 else np.inf)
         self.table = np.zeros((n_outputs, math.prod(shape), LANES), np.float32)
-        # The last visit: its threshold, its top score, the decrease in the loss, and the rounds
-        # since.
+        # The last visit: its threshold, top score and decrease in the loss, and the rounds since.
         self.last_threshold = self.top_score = self.decrease = 0.0
         self.rounds_skipped = 0
         self.set_outside(None)

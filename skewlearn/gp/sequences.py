@@ -283,8 +283,7 @@ def _expected_meetings(X: sparse.csr_array, stops: np.ndarray) -> np.ndarray:
 def _are_too_long_together(stops: np.ndarray, expected: np.ndarray) -> bool:
     """Whether the runs, laid end to end, show sites that are each too seldom changed to show alone.
 
-    Under independence, the meetings expected before a run's first are at most exponential with mean
-    1.
+    Under independence, the meetings expected before a run's first are at most standard exponential.
     """
     starts = [0]
     while stops[starts[-1]] < len(stops):

@@ -102,8 +102,7 @@ class Path:
         """Whether lower penalties have nothing to gain, given the held-out errors so far."""
         if has_turned(errors):
             return True
-        # A rare product has a small covariance however significant, so it can enter after a
-        # plateau.
+        # A rare product's covariance is small however significant, so it can enter after a plateau.
         return has_levelled(errors) and not self._misses_a_significant_term()
 
     def _misses_a_significant_term(self) -> bool:

@@ -157,9 +157,7 @@ def variance_of_means(
     spread, heavy_spread = (
         one[SQUARES] - 2 * mean * one[SUM] + mean**2 * one[WEIGHT] for one in (plain, heavy)
     )
-    inverse_weight = plain[WEIGHT] / (
-        heavy[WEIGHT] + TINY
-    )  # One over a typical weight in the cell.
+    inverse_weight = plain[WEIGHT] / (heavy[WEIGHT] + TINY)  # Of a typical row in the cell.
     n_rows = np.clip(plain[WEIGHT] * inverse_weight, 1, counts)
     variance = heavy_spread / (heavy[WEIGHT] + TINY)
 

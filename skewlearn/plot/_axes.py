@@ -98,10 +98,11 @@ def lay_out(feature: Axis, axis: Any, name: str, *, with_missing: bool = True) -
             ticks, labels, offset = _automatic_ticks(axis, x[0], x[-1])
         nodes, x = np.append(nodes, feature.n_known), np.append(x, _for_missing(x, is_continuous))
         ticks, labels = np.append(ticks, x[-1]), [*labels, "missing"]
+    edges = _edges(x)
     if labels is not None:
-        _label_ticks(axis, ticks, labels, _edges(x))
+        _label_ticks(axis, ticks, labels, edges)
         axis.get_major_formatter().set_offset_string(offset)
-    return AxisLayout(nodes, x, _edges(x))
+    return AxisLayout(nodes, x, edges)
 
 
 def _automatic_ticks(axis: Any, low: float, high: float) -> tuple[np.ndarray, list[str], str]:
