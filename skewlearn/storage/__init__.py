@@ -1,7 +1,7 @@
 """Saving and loading, in a versioned format that holds data and never code.
 
-`archive` turns plain values into a file and back. `kinds` declares the fields that describe each
-kind of model, and `version1` rewrites the oldest files into those fields.
+`archive` turns plain values into a file and back, and `drafts` puts it in place. `kinds` declares
+the fields that describe each kind of model, and `version1` rewrites the oldest files into those.
 """
 
 import os

@@ -7,18 +7,22 @@ and class labels that are dates or intervals. Any other is one of skewlearn's ow
 dict of fields.
 """
 
-import errno
+import io
 import json
+import math
 import os
-import shutil
-import uuid
+import zipfile
 from collections.abc import Callable, Collection, Mapping
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+
+from skewlearn.storage.drafts import replacing
 
 Fields = dict[str, Any]
 Describe = Callable[[Any], tuple[str, Fields] | None]  # An object's kind and fields, if it is ours.
@@ -35,38 +39,20 @@ class FromNewerRelease(Exception):
 
 
 def write(model: Any, path: str | os.PathLike[str], version: int, describe: Describe) -> None:
-    """Write beside `path`, and move the file into place once it is whole."""
+    """The file takes the place of any old one once it is whole."""
     arrays: dict[str, Any] = {}
     packed = _pack(model, arrays, describe)
     manifest = json.dumps({"format": "skewlearn", "version": version, "model": packed})
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        # Moving a file into place would not ask whether the old one may be written.
-        if target.is_file() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
-            raise PermissionError(errno.EACCES, "The file is read-only. Choose another name")
-        with draft.open("xb") as file:
-            np.savez(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        error.filename = str(path)  # The draft's name would mean nothing to the user.
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, manifest=np.frombuffer(manifest.encode(), np.uint8), **arrays)
 
 
 def read(path: str | os.PathLike[str], readers: Mapping[int, Build]) -> Any:
     """The model in a file, built by the reader for the file's version."""
     with Path(path).expanduser().open("rb") as file:
         try:
-            arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
-            if arrays.zip is None or arrays.zip.testzip():
-                raise ValueError("a checksum is wrong")
-            manifest = json.loads(arrays["manifest"].tobytes())
+            arrays = partial(_read_array, zipfile.ZipFile(file), os.fstat(file.fileno()).st_size)
+            manifest = json.loads(arrays("manifest").tobytes())
             if manifest["format"] != "skewlearn":
                 raise ValueError("it is in another format")
             if manifest["version"] > max(readers):
@@ -83,6 +69,18 @@ def read(path: str | os.PathLike[str], readers: Mapping[int, Build]) -> Any:
                 f"{path} is damaged, or was not written by skewlearn.save ({error}). Restore it "
                 "from a copy, or fit and save again."
             ) from error
+
+
+def _read_array(archive: zipfile.ZipFile, file_size: int, name: str) -> np.ndarray:
+    """One member. No size that the file claims is allocated before it is checked."""
+    if (member := archive.getinfo(f"{name}.npy")).compress_size > file_size:
+        raise ValueError("a member claims more than the file holds")
+    content = archive.read(member)  # Which tests its checksum.
+    np.lib.format.read_magic(stream := io.BytesIO(content))
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    if math.prod(shape) * max(dtype.itemsize, 1) > len(content):
+        raise ValueError("an array claims more than the file holds")
+    return np.load(io.BytesIO(content), allow_pickle=False)
 
 
 def _pack(value: Any, arrays: dict[str, Any], describe: Describe) -> Any:
@@ -127,7 +125,7 @@ def _unpack(item: Any, arrays: Any, build: Build) -> Any:
     kind, value = item["kind"], _unpack(item["value"], arrays, build)
     match kind:
         case "array":
-            return arrays[value]
+            return arrays(value)
         case "scalar":
             return value[()]
         case "objects":
@@ -156,14 +154,8 @@ def _describe_timestamp(moment: Any) -> list[Any]:
 
 
 def _timestamp(moment: Any, zone: str | None) -> Any:
-    built = _pandas().Timestamp(moment)
+    built = pd.Timestamp(moment)
     return built.tz_localize("UTC").tz_convert(zone) if zone else built
-
-
-def _pandas() -> Any:
-    import pandas as pd  # Only a model whose classes came from pandas needs it.
-
-    return pd
 
 
 # Class labels that are neither numbers nor text, by the name of their type.
@@ -183,7 +175,7 @@ BUILD_LABEL: dict[str, Callable[..., Any]] = {
     "datetime": datetime.fromisoformat,
     "timedelta": timedelta,
     "Timestamp": _timestamp,
-    "Timedelta": lambda span: _pandas().Timedelta(span),
-    "Period": lambda ordinal, frequency: _pandas().Period(ordinal=ordinal, freq=frequency),
-    "Interval": lambda left, right, closed: _pandas().Interval(left, right, closed),
+    "Timedelta": pd.Timedelta,
+    "Period": lambda ordinal, frequency: pd.Period(ordinal=ordinal, freq=frequency),
+    "Interval": pd.Interval,
 }

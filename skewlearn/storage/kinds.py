@@ -14,7 +14,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import config_context
 
+from skewlearn._validation.columns import NUMBERS, Format
 from skewlearn.additive.basis import Axis, Basis
 from skewlearn.additive.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
 from skewlearn.additive.model import AdditiveModel
@@ -39,10 +41,8 @@ from skewlearn.walsh.spectrum import Spectrum, from_arrays
 from skewlearn.walsh.terms import TermArrays, Terms
 from skewlearn.walsh.trees import DecisionTree
 
-# What `set_fit_request` leaves on an estimator. It tells a pipeline how to call it, and is no part
-# of the model.
-ROUTING = "_metadata_request"
-NO_OFFSET = {"has_offset_": False}
+ROUTING = "_metadata_request"  # What `set_fit_request` leaves. Its contents are the `requests`.
+ROUTED_METHODS = ("fit", "partial_fit", "predict", "predict_proba", "decision_function", "score")
 
 
 class Kind(NamedTuple):
@@ -65,11 +65,11 @@ def _record(cls: type, fields: str, shrink: Callable[[Any], Any] = lambda value:
     return Kind(cls, names, describe, cls)
 
 
-def _estimator(cls: Any, attributes: str, defaults: Callable[[int], Fields] = lambda _: {}) -> Kind:
-    """A kind that has `options`, and those of these attributes that fitting has set.
+def _estimator(cls: Any, attributes: str, upgrade: Callable[[Fields], Fields] = dict) -> Kind:
+    """A kind that has `options`, metadata `requests`, and these attributes once it is fitted.
 
-    Any other attribute is one that a user has added, and is kept among the `notes`. `defaults`
-    gives, for a number of features, the fitted attributes that an older file may lack.
+    Any other attribute is one that a user has added, and is kept among the `notes`. `upgrade`
+    turns the fitted attributes of an older file into today's.
     """
     fitted = ["n_features_in_", "feature_names_in_", *attributes.split()]
 
@@ -77,17 +77,34 @@ def _estimator(cls: Any, attributes: str, defaults: Callable[[int], Fields] = la
         options, state = model.get_params(deep=False), vars(model)
         notes = {name: state[name] for name in state if name not in [*options, *fitted, ROUTING]}
         learnt = {name: state[name] for name in state if name in fitted}
-        return {"options": options, "notes": notes, **learnt}
+        return {"options": options, "notes": notes, "requests": _requests(model), **learnt}
 
-    def build(options: Fields, notes: Fields, **learnt: Any) -> Any:
+    def build(options: Fields, notes: Fields, requests: Any = (), **learnt: Any) -> Any:
         _check_known(options, cls().get_params(deep=False), "option")
         model = cls(**options)
-        if "n_features_in_" in learnt:
-            learnt = defaults(learnt["n_features_in_"]) | learnt
-        vars(model).update(learnt | notes)
+        with config_context(enable_metadata_routing=True):
+            for method, aliases in requests:
+                getattr(model, f"set_{method}_request")(**aliases)
+        vars(model).update((upgrade(learnt) if "n_features_in_" in learnt else learnt) | notes)
         return model
 
-    return Kind(cls, ["options", "notes", *fitted], describe, build)
+    return Kind(cls, ["options", "notes", "requests", *fitted], describe, build)
+
+
+def _requests(model: Any) -> list[tuple[str, Fields]]:
+    """For each method, the metadata requests that differ from the class's own."""
+    ours, usual = model.get_metadata_routing(), type(model)().get_metadata_routing()
+    given = [(method, getattr(ours, method).requests) for method in ROUTED_METHODS]
+    return [(method, own) for method, own in given if own != getattr(usual, method).requests]
+
+
+def _with_offset(learnt: Fields) -> Fields:
+    return {"has_offset_": False} | learnt
+
+
+def _with_formats(learnt: Fields) -> Fields:
+    kinds = learnt.get("kinds_", [NUMBERS] * learnt["n_features_in_"])
+    return {"kinds_": kinds, "_formats": list(map(Format, kinds))} | learnt
 
 
 def _describe_spectrum(spectrum: Spectrum) -> Fields:
@@ -158,19 +175,19 @@ _MODELS = {
     "LandscapeRegressor": _estimator(LandscapeRegressor, "landscape_"),
     "ScaleSpaceBooster": _estimator(
         ScaleSpaceBooster,
-        "intercept_ features_ centres_ widths_ amplitudes_ windows_ kinds_",
-        lambda n_features: {"kinds_": ["numbers"] * n_features},
+        "intercept_ features_ centres_ widths_ amplitudes_ windows_ kinds_ _formats",
+        _with_formats,
     ),
     "MultiscaleBoostRegressor": _estimator(
-        MultiscaleBoostRegressor, "model_ cv_errors_ link_ has_offset_", lambda _: NO_OFFSET
+        MultiscaleBoostRegressor, "model_ cv_errors_ link_ has_offset_", _with_offset
     ),
     "MultiscaleBoostClassifier": _estimator(
-        MultiscaleBoostClassifier, "model_ cv_errors_ classes_ has_offset_", lambda _: NO_OFFSET
+        MultiscaleBoostClassifier, "model_ cv_errors_ classes_ has_offset_", _with_offset
     ),
 }
 _PARTS = {
     "Terms": _record(Terms, "array"),
-    "Posterior": _record(KernelPosterior, "X y noise rates signal"),
+    "Posterior": _record(KernelPosterior, "X y noise rates signal true_noise"),
     "Landscape": _record(
         Landscape,
         "alphabet process rare_pairs link known_errors corrections inflation centre spread "
@@ -191,7 +208,8 @@ _PARTS = {
         shrink=AdditiveModel.without_unused_atoms,
     )._replace(build=_build_additive),
     "Basis": _record(Basis, "axis heights levels positions"),
-    "Axis": _record(Axis, "values labels has_missing kind order"),
+    "Axis": _record(Axis, "values labels has_missing kind order has_zone date_order"),
+    "Format": _record(Format, "kind order has_zone date_order labels"),
 }
 KINDS = _MODELS | _PARTS
 MODELS = [kind.cls for kind in _MODELS.values()]  # What `save` takes.

@@ -1,6 +1,10 @@
 """The file itself, and a small saved model of every kind."""
 
+import io
 import json
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +13,12 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 import skewlearn as sl
 from skewlearn import storage
+from skewlearn.storage.drafts import replacing
 from tests.oracles import assert_same, random_rows
 
 SAVED = Path(__file__).parents[1] / "saved"
@@ -158,11 +164,51 @@ def test_a_read_only_file_is_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["DSSRegressor", "MultiscaleBoostClassifier"])
-def test_a_model_that_asks_for_routed_weights_can_be_saved(kind, tmp_path):
+def test_metadata_requests_survive(kind, tmp_path):
     with sklearn.config_context(enable_metadata_routing=True):
-        model = example(kind).set_fit_request(sample_weight=True)
+        model = example(kind).set_fit_request(sample_weight="w")
+        model.set_score_request(sample_weight=False)
+    sl.save(model, tmp_path / "model")
+    loaded = sl.load(tmp_path / "model")
+    assert_allclose(behaviour(loaded), behaviour(model), rtol=0)
+    assert str(loaded.get_metadata_routing()) == str(model.get_metadata_routing())
+
+
+def test_a_loaded_booster_is_still_given_its_groups(tmp_path, rng):
+    groups = np.arange(400) // 20
+    A, b = rng.random((20, 1))[groups], rng.normal(size=20)[groups] + rng.normal(0, 0.1, 400)
+
+    def score(model):
+        return cross_val_score(model, A, b, cv=GroupKFold(2), params={"groups": groups}).mean()
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = sl.MultiscaleBoostRegressor().set_fit_request(groups=True)
         sl.save(model, tmp_path / "model")
-    assert_allclose(behaviour(sl.load(tmp_path / "model")), behaviour(model), rtol=0)
+        assert score(sl.load(tmp_path / "model")) == score(model)
+        assert score(model) > score(sl.MultiscaleBoostRegressor()) + 0.3
+
+
+@pytest.mark.parametrize("shape", [(10**11,), (10**6, 10**5), (10**8,)])
+def test_a_header_that_claims_too_much_is_refused_before_it_is_allocated(shape, tmp_path):
+    header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(member := io.BytesIO(), header)
+    with zipfile.ZipFile(tmp_path / "m", "w") as file:
+        file.writestr("manifest.npy", member.getvalue())
+    with pytest.raises(ValueError, match="damaged.*claims more than the file holds"):
+        sl.load(tmp_path / "m")
+
+
+def test_the_next_save_removes_the_draft_of_a_killed_one_but_not_of_a_live_one(tmp_path):
+    program = "import os, sys; from skewlearn.storage.drafts import replacing\n"
+    program += "with replacing(sys.argv[1]): os._exit(0)"
+    subprocess.run([sys.executable, "-c", program, tmp_path / "killed"], check=True)
+    assert len(list(tmp_path.iterdir())) == 1
+    (tmp_path / ".download.part").touch()
+    with replacing(tmp_path / "live") as file:
+        file.write(b"whole")
+        sl.save(sl.DSSRegressor(), tmp_path / "model")
+    assert {path.name for path in tmp_path.iterdir()} == {".download.part", "live", "model"}
+    assert (tmp_path / "live").read_bytes() == b"whole"
 
 
 DAYS = pd.date_range("2020-01-01", periods=120, freq="2D")
