@@ -7,21 +7,16 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
 from skewlearn._threads import blocks
 from skewlearn._validation import checks
-from skewlearn._validation.columns import (
-    LABELS,
-    NUMBERS,
-    Format,
-    as_objects,
-    find_format,
-    read_columns,
-)
-from skewlearn._validation.duplicates import hash_rows
-from skewlearn._validation.frames import Column, as_table, check_columns, columns_of
+from skewlearn._validation.columns import LABELS, NUMBERS, Format, find_format, read_columns
+from skewlearn._validation.diagnostics import describe_outliers
+from skewlearn._validation.frames import as_table, check_columns, columns_of
+from skewlearn._validation.labels import factorize
 from skewlearn._validation.weights import check_weights
 from skewlearn.additive.base import fit_chunks, read_options
 from skewlearn.additive.estimators import MultiscaleBoostRegressor
@@ -35,6 +30,7 @@ __all__ = ["fit"]
 T = TypeVar("T")
 BRANCHES = 4  # The tables that one task adds. Its worker holds them all, and they can be large.
 JUDGED_CELLS = 10_000  # Distinct cells of a column: plenty to tell what it holds.
+WITHIN_CHUNK = "(The row is counted from the start of its chunk.)"
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -50,19 +46,21 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
         The booster must have `loss="squared_error"`. Its `groups` and `offset` need the rows in
         memory.
     X : Dask array or DataFrame
-    y, sample_weight : Dask array or Series, or values in memory
-        One value for each row of X, by position. Columns of the frame that X comes from are right
-        after any merge, sort or filter.
+    y, sample_weight : column name, Dask array or Series, or values in memory
+        Names are of columns of the frame X, whose other columns are the features. They are right
+        after any merge, sort or filter, and let Dask skip the columns that are not used. With an
+        array X, arrays and values in memory go by position.
 
     Raises
     ------
     ValueError
-        If X and the values may be in different orders: Dask merges, shuffles, sorts or samples
-        them apart, `from_pandas` sorts only one, or their indexes show different rows.
+        If nothing shows that X and the values are in one order. A frame needs names, columns taken
+        straight from the same frame, or a Series with the same index. So does an array made from a
+        frame.
 
     Notes
     -----
-    `persist` hides the steps before it. So persist the whole frame, and then take X and y from it.
+    `persist` hides the steps before it. So persist the whole frame, and not arrays made from it.
 
     Examples
     --------
@@ -89,38 +87,59 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
 
 @checks.atomic
 def _fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
-    no_rows = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))  # noqa: SLF001
-    check_columns(estimator, no_rows, reset=True)
-    fit_this_kind = _fit_booster if isinstance(estimator, MultiscaleBoostRegressor) else _fit_scan
-    fit_this_kind(estimator, X, y, sample_weight)
+    given = {"y": y} if sample_weight is None else {"y": y, "sample_weight": sample_weight}
+    names = {role: value for role, value in given.items() if np.isscalar(value)}
+    for role, name in names.items():
+        if name not in getattr(X, "columns", ()):
+            raise ValueError(f"{role}={name!r} is not a column of X. Give a name, or the values.")
+    if is_frame := hasattr(X, "columns"):
+        dtypes = X.dtypes.drop(list(names.values()))
+        check_columns(estimator, pd.DataFrame(columns=dtypes.index), reset=True)
+    else:
+        dtypes = [X.dtype]
+        check_columns(estimator, np.empty((0, X.shape[1])), reset=True)
+
+    if isinstance(estimator, MultiscaleBoostRegressor):
+        chunks = _with_targets(X if is_frame else X.rechunk({1: -1}), given, names)
+        outliers = _fit_booster(estimator, chunks, all(one.kind in "biuf" for one in dtypes))
+    else:
+        chunks = _with_targets(X, given, names, estimator.binarize)
+        outliers = _fit_scan(estimator, chunks, is_packed=not is_frame and X.numblocks[1] > 1)
+    checks.warn(outliers and f"{outliers} {WITHIN_CHUNK}")
     return estimator
 
 
-def _fit_booster(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
-    is_frame = hasattr(X, "columns")
-    chunks = _with_targets(X if is_frame else X.rechunk({1: -1}), y, sample_weight)
-    formats = [Format(NUMBERS)] * X.shape[1]  # Every chunk must read a column in the same way.
-    if any(dtype.kind not in "biuf" for dtype in (X.dtypes if is_frame else [X.dtype])):
+def _fit_booster(estimator: Any, chunks: Chunks, is_numeric: bool) -> str:
+    formats = [Format(NUMBERS)] * estimator.n_features_in_
+    if not is_numeric:  # Every chunk must read a column in the same way.
         formats = [*map(find_format, chunks.reduce(_distinct_cells, _join_cells))] or formats
     estimator.link_, estimator.has_offset_ = "identity", False
     rows = chunks.map(functools.partial(_rows, formats))
     fit_chunks(estimator, rows, formats, SquaredError, read_options(estimator, formats))
+    return chunks.reduce(functools.partial(_outliers, formats), _first)
 
 
-def _fit_scan(estimator: Any, X: Any, y: Any, sample_weight: Any) -> None:
-    chunks = _with_targets(X, y, sample_weight, estimator.binarize)
+def _fit_scan(estimator: Any, chunks: Chunks, *, is_packed: bool) -> str:
     scanner = clone(estimator)
-    if not hasattr(X, "columns") and X.numblocks[1] > 1:
+    if is_packed:
         scanner.binarize = None  # Each site has done that.
-    tally = chunks.reduce(functools.partial(_scan, scanner))
+    tally, outliers = chunks.reduce(
+        functools.partial(_scan, scanner), lambda a, b: (a[0] + b[0], _first(a[1], b[1]))
+    )
     if not tally.n_rows:
         raise ValueError("There are no rows to fit. Give at least one a non-zero weight.")
     fit_tally(estimator, tally)
+    return outliers
 
 
-def _scan(scanner: Any, piece: tuple[Any, ...]) -> Any:
+def _scan(scanner: Any, piece: tuple[Any, ...]) -> tuple[Any, str]:
+    outliers: list[str] = []
     with _in_one_chunk():
-        return scan_chunk(scanner, *piece)
+        return scan_chunk(scanner, *piece, report=outliers.append), outliers[0]
+
+
+def _first(one: str, other: str) -> str:
+    return one or other
 
 
 class _DaskChunks(Chunks):
@@ -142,14 +161,30 @@ class _DaskChunks(Chunks):
         return level[0].compute()
 
 
-def _with_targets(X: Any, y: Any, weights: Any, binarize: float | None = None) -> _DaskChunks:
+def _with_targets(
+    X: Any, given: dict[str, Any], names: dict[str, Any], binarize: float | None = None
+) -> _DaskChunks:
     """Each chunk of whole rows as (X, y, weights)."""
-    from skewlearn._partitions import pair
+    from dask import delayed
 
-    given = {"y": y} if weights is None else {"y": y, "sample_weight": weights}
-    tables, pieces = pair(X, given, None if hasattr(X, "columns") else _whole_rows(X, binarize))
-    ws = pieces.get("sample_weight", [None] * len(tables))
-    return _DaskChunks(list(zip(tables, pieces["y"], ws, strict=True)))
+    from skewlearn._partitions import align
+
+    apart = {role: align(X, given[role], role) for role in given if role not in names}
+    is_frame = hasattr(X, "columns")
+    tables = X.to_delayed(optimize_graph=not apart) if is_frame else _whole_rows(X, binarize)
+    split = delayed(functools.partial(_split, names), name="split")
+    return _DaskChunks(
+        [
+            split(table, **{role: pieces[place] for role, pieces in apart.items()})
+            for place, table in enumerate(tables)
+        ]
+    )
+
+
+def _split(names: dict[str, Any], table: Any, **values: Any) -> tuple[Any, ...]:
+    values |= {role: table[name] for role, name in names.items()}
+    features = table.drop(columns=list(names.values())) if names else table
+    return features, values["y"], values.get("sample_weight")
 
 
 def _whole_rows(X: Any, binarize: float | None) -> list[Any]:
@@ -182,37 +217,48 @@ def _join(parts: list[tuple[np.ndarray, int]]) -> np.ndarray:
     return np.unpackbits(packed, axis=0, count=parts[0][1]).view(bool)
 
 
-def _distinct_cells(piece: tuple[Any, ...]) -> list[Column]:
+def _distinct_cells(piece: tuple[Any, ...]) -> list[pd.Series]:
     """Enough of each column of a chunk to judge its format, once joined with the other chunks'."""
     return list(map(_distinct, columns_of(as_table(piece[0])))) if piece[0].shape[0] else []
 
 
-def _distinct(column: Column) -> Column:
-    if column.cells.dtype.kind in "biufcmM":
-        return column._replace(cells=column.cells[:1])
-    cells = np.fromiter(set(column.cells.tolist()), object)
-    return column._replace(cells=cells[np.argsort(hash_rows([cells]))[:JUDGED_CELLS]])
+def _distinct(column: pd.Series) -> pd.Series:
+    if column.dtype.kind in "biufcmM" or isinstance(column.dtype, pd.CategoricalDtype):
+        return column.dropna().iloc[:1]
+    cells = pd.Series(factorize(column)[1], name=column.name, dtype=object)
+    hashes = pd.util.hash_array(cells.map(ascii).to_numpy(object))  # The same in any chunks.
+    return cells.iloc[np.argsort(hashes)[:JUDGED_CELLS]]
 
 
-def _join_cells(first: list[Column], second: list[Column]) -> list[Column]:
+def _join_cells(first: list[pd.Series], second: list[pd.Series]) -> list[pd.Series]:
     return [*map(_join_column, first, second)] or first or second
 
 
-def _join_column(first: Column, second: Column) -> Column:
-    parts = [first.cells, second.cells]
-    if first.cells.dtype != second.cells.dtype:  # As when one chunk has only missing values.
-        parts = [np.fromiter(as_objects(cells), object) for cells in parts]
-    return _distinct(first._replace(cells=np.concatenate(parts)))
+def _join_column(first: pd.Series, second: pd.Series) -> pd.Series:
+    if first.empty:  # As when a chunk has only missing values, which have no type.
+        return second
+    if second.empty or isinstance(first.dtype, pd.CategoricalDtype):
+        return first
+    return _distinct(pd.concat([first, second]))
+
+
+def _read(formats: list[Format], piece: tuple[Any, ...]) -> tuple[Any, ...]:
+    X, y, weights = piece
+    columns = [np.zeros(0, object if one.kind == LABELS else float) for one in formats]
+    with _in_one_chunk():
+        if n_rows := X.shape[0]:
+            columns, _ = read_columns(as_table(X), formats)
+        weights = check_weights(weights, n_rows, all_zero=True)
+        return columns, checks.check_target(y, n_rows), weights
 
 
 def _rows(formats: list[Format], piece: tuple[Any, ...]) -> Rows:
-    X, y, weights = piece
-    columns = [np.zeros(0, object if kind == LABELS else float) for kind, _ in formats]
-    with _in_one_chunk():
-        if n_rows := X.shape[0]:
-            columns = read_columns(as_table(X), formats)
-        weights = check_weights(weights, n_rows, all_zero=True)
-        return make_rows(columns, checks.check_target(y, n_rows), weights)
+    return make_rows(*_read(formats, piece))
+
+
+def _outliers(formats: list[Format], piece: tuple[Any, ...]) -> str:
+    columns, y, weights = _read(formats, piece)
+    return describe_outliers(columns, y, weights, piece[1], piece[0])
 
 
 @contextlib.contextmanager
@@ -223,4 +269,4 @@ def _in_one_chunk() -> Iterator[None]:
     except ValueError as error:
         if " in row " not in str(error):
             raise
-        raise ValueError(f"{error} (The row is counted from the start of its chunk.)") from None
+        raise ValueError(f"{error} {WITHIN_CHUNK}") from None

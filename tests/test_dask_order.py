@@ -1,5 +1,6 @@
 """Each row must meet its own y and weight on Dask, or the fit must be refused with the cause."""
 
+import re
 import warnings
 from types import SimpleNamespace
 
@@ -67,8 +68,8 @@ def assert_right(X, y, sample_weight=None):
     assert found[(0,)] == pytest.approx(1, abs=1e-9)
 
 
-def assert_refused(cause, X, y, sample_weight=None):
-    with pytest.raises(ValueError, match=f"{cause}.*columns of one Dask DataFrame"):
+def assert_refused(X, y, sample_weight=None):
+    with pytest.raises(ValueError, match="columns of one Dask DataFrame, and pass their names"):
         distributed.fit(sl.DSSRegressor(), X, y, sample_weight)
 
 
@@ -92,27 +93,27 @@ SHUFFLES = {
     "set_index in one partition": lambda d: d.repartition(npartitions=1).set_index("id"),
     "sort_values in one partition": lambda d: d.repartition(npartitions=1).sort_values("id"),
 }
-MOVED = "Dask moves the rows"
 
 
 @each("move", SHUFFLES)
-def test_columns_of_one_shuffled_frame_are_right_and_values_from_elsewhere_refused(move, frames):
+def test_columns_of_one_shuffled_frame_are_right(move, frames):
     moved = move(frames.plain)
+    assert_right(moved[[*A, "corrupted", "w"]], "corrupted", "w")
     assert_right(moved[A], moved.corrupted, moved.w)
-    for y in (TABLE.y, TABLE.y.to_numpy(), da.from_array(TABLE.y.to_numpy()), frames.plain.y):
-        assert_refused(MOVED, moved[A], y)
-    assert_refused(MOVED, frames.plain[A], moved.y)
-    assert_refused(f"{MOVED}.*sample_weight", moved[A], moved.corrupted, TABLE.w)
+    assert_right(moved[[*A, "corrupted"]], "corrupted", moved.w)
 
 
 @each("move", SHUFFLES)
-def test_arrays_of_one_shuffled_frame_are_right_or_refused(move, frames):
-    """Which of the two depends on whether Dask gives each array a shuffle of its own."""
-    moved = move(frames.plain)
-    try:
-        assert_right(moved[A].values, moved.corrupted.values, moved.w.values)
-    except ValueError as error:
-        assert MOVED in str(error)
+def test_values_from_elsewhere_are_right_or_refused_after_a_shuffle(move, frames):
+    """They are right where the index shows that the rows have kept their places."""
+    moved, plain = move(frames.plain), frames.plain
+    others = [TABLE.y, TABLE.y.to_numpy(), da.from_array(TABLE.y.to_numpy()), plain.y]
+    lengths = [one.to_dask_array(lengths=True) for one in pair(moved)]
+    for given in [*((moved[A], y) for y in others), (plain[A], moved.y), arrays(moved), lengths]:
+        try:
+            assert_right(*given)
+        except ValueError as error:
+            assert re.search("pass their names|Give one value for each row", str(error))
 
 
 def pair(frame):
@@ -129,64 +130,30 @@ def columns_of(array):
 
 RIGHT = {
     "a filter after a merge": lambda f: pair(f.merged[f.merged.time > 500]),
-    "one filter on each after a merge": lambda f: (
-        f.merged[A][f.merged.time > 500],
-        f.merged.y[f.merged.time > 500],
-    ),
-    "functions after a merge": lambda f: (
-        f.merged[A].map_partitions(abs).fillna(f.merged.a.max()).reset_index(drop=True),
-        f.merged.y * f.merged.extra,
-    ),
-    "y cut elsewhere after a merge": lambda f: (f.merged[A], f.merged.y.repartition(npartitions=2)),
-    "weights cut elsewhere after a merge": lambda f: (
-        f.merged[A],
-        f.merged.corrupted,
-        f.merged.w.repartition(npartitions=2),
-    ),
-    "y computed from a persisted merge": lambda f: ((m := f.merged.persist())[A], m.y.compute()),
-    "a merge persisted in one call": lambda f: dask.persist(*pair(f.merged)),
+    "functions after a merge": lambda f: (f.merged[A].map_partitions(abs), f.merged.y.clip(-5, 5)),
+    "a persisted merge": lambda f: pair(f.merged.persist()),
     "persisted apart": lambda f: (f.plain[A].persist(), f.plain.y.persist()),
-    "arrays of a sample": lambda f: arrays(f.plain.sample(frac=0.5)),
     "a random split": lambda f: pair(f.plain.random_split([0.5, 0.5], shuffle=True)[0]),
-    "dates, and y an array": lambda f: (dd.from_pandas(DATED, 6)[A], DATED.y.to_numpy()),
-    "dates, and X an array": lambda f: (dd.from_pandas(DATED, 6)[A].values, DATED.y),
+    "dates": lambda f: (dd.from_pandas(DATED, 6)[A], DATED.y),
     "text labels": lambda f: (dd.from_pandas(NAMED, 6, sort=False)[A], NAMED.y),
     "repartition": lambda f: (f.plain[A].repartition(npartitions=4), f.plain.y),
-    "empty partitions": lambda f: (
-        (kept := f.plain[f.plain.time.between(1500, 4500)])[A],
-        kept.y.repartition(npartitions=5),
-    ),
-    "arrays of a persisted merge": lambda f: arrays(f.merged.persist()),
-    "arrays of a persisted shuffle": lambda f: arrays(f.plain.shuffle("group").persist()),
+    "empty partitions": lambda f: pair(f.plain[f.plain.time.between(1500, 4500)]),
     "one array of a merge": lambda f: columns_of(f.merged[["a", "y"]].values),
     "two groupbys": lambda f: (
         f.plain.groupby("group")[A].max(),
         f.plain.groupby("group").y.mean(),
     ),
     "from_pandas": lambda f: pair(f.sorted),
+    "from_pandas, and y an array": lambda f: (f.plain[A], TABLE.y.to_numpy()),
     "from_pandas, and y sorted too": lambda f: (f.sorted[A], MIXED.y.sort_index()),
     "from_pandas twice": lambda f: (f.sorted[A], dd.from_pandas(MIXED.y, 4)),
-    "from_pandas as arrays": lambda f: arrays(f.sorted),
-    "from_pandas, X as an array": lambda f: (f.sorted[A].values, f.sorted.y),
-    "from_pandas, y as an array": lambda f: (f.sorted[A], f.sorted.y.values),
     "sort=False": lambda f: (f.unsorted[A], MIXED.y),
-    "sort=False as an array": lambda f: (f.unsorted[A].values, MIXED.y),
-    "reset_index": lambda f: (f.plain[A].reset_index(drop=True), f.plain.y),
-    "reset_index of y": lambda f: (f.unsorted[A], f.unsorted.y.reset_index(drop=True)),
-    "reset_index, y in memory": lambda f: (f.unsorted[A].reset_index(drop=True), MIXED.y),
-    "reset_index after a filter": lambda f: (
-        f.plain.query("odd == 1")[A].reset_index(drop=True),
-        f.plain.y[f.plain.odd == 1],
-    ),
-    "a new index": lambda f: (f.plain.set_index("id", sort=False)[A], f.plain.y),
-    "unrelated labels": lambda f: (f.plain[A], TABLE.y.set_axis(TABLE.time)),
     "a filter that drops nothing": lambda f: (f.plain[A].dropna(), f.plain.y),
-    "a filter, and y renumbered": lambda f: (
-        f.plain.query("odd == 1")[A],
-        TABLE.query("odd == 1").y.reset_index(drop=True),
-    ),
-    "concat": lambda f: (dd.concat([f.plain, f.plain])[A], pd.concat([TABLE.y, TABLE.y])),
     "an array beside a Series": lambda f: (da.from_array(MIXED[A].to_numpy(), 70), MIXED.y),
+    "arrays cut again": lambda f: (
+        da.from_array(TABLE[A].to_numpy(), 70).rechunk(110) * 1,
+        da.from_array(TABLE.y.to_numpy(), 50).rechunk(45).persist(),
+    ),
 }
 
 
@@ -199,71 +166,66 @@ def halves(frame):
     return frame[frame.odd == 0][A], frame[frame.odd == 1].y
 
 
-SORTED = "from_pandas sorts the rows of"
 REFUSED = {
-    "from_pandas": lambda f: (SORTED, f.sorted[A], MIXED.y),
-    "from_pandas, y an array": lambda f: (SORTED, f.sorted[A], MIXED.y.to_numpy()),
-    "from_pandas, y renumbered": lambda f: (SORTED, f.sorted[A], MIXED.y.reset_index(drop=True)),
-    "from_pandas, X renumbered": lambda f: (SORTED, f.sorted[A].reset_index(drop=True), MIXED.y),
-    "from_pandas, X an array": lambda f: (SORTED, f.sorted[A].values, MIXED.y),
-    "from_pandas of y": lambda f: (f"{SORTED} y", da.from_array(MIXED[A].to_numpy()), f.sorted.y),
-    "from_pandas, weights": lambda f: (f"{SORTED} X.*sample_weight", *pair(f.sorted), MIXED.w),
-    "from_pandas, persisted": lambda f: ("another order", f.sorted.persist()[A], MIXED.y),
-    "y computed from a merge": lambda f: (MOVED, f.merged[A], f.merged.y.compute()),
-    "y an array of a merge": lambda f: (MOVED, f.merged[A], f.merged.y.values),
-    "X an array of a merge": lambda f: (MOVED, f.merged[A].to_dask_array(True), f.merged.y),
-    "a merge, through arrays and back": lambda f: (
-        MOVED,
-        *map(dd.from_dask_array, arrays(f.merged)),
-    ),
+    "from_pandas": lambda f: (f.sorted[A], MIXED.y),
+    "from_pandas, y an array": lambda f: (f.sorted[A], MIXED.y.to_numpy()),
+    "from_pandas, y renumbered": lambda f: (f.sorted[A], MIXED.y.reset_index(drop=True)),
+    "from_pandas, X renumbered": lambda f: (f.sorted[A].reset_index(drop=True), MIXED.y),
+    "from_pandas, X an array": lambda f: (f.sorted[A].values, MIXED.y),
+    "from_pandas of y": lambda f: (da.from_array(MIXED[A].to_numpy()), f.sorted.y),
+    "from_pandas, weights": lambda f: (*pair(f.sorted), MIXED.w),
+    "from_pandas, persisted": lambda f: (f.sorted.persist()[A], MIXED.y),
+    "y computed from a merge": lambda f: (f.merged[A], f.merged.y.compute()),
+    "y an array of a merge": lambda f: (f.merged[A], f.merged.y.values),
+    "X an array of a merge": lambda f: (f.merged[A].to_dask_array(True), f.merged.y),
+    "a merge, through arrays and back": lambda f: (*map(dd.from_dask_array, arrays(f.merged)),),
     "ties in two sorts": lambda f: (
-        MOVED,
         f.plain[["a", "odd"]].set_index("odd"),
         f.plain[["y", "odd"]].set_index("odd").y,
     ),
     "a groupby in pandas": lambda f: (
-        "another order",
         f.plain.groupby("group", sort=False)[A].max(),
         TABLE.groupby("group").y.mean(),
     ),
-    "from_pandas, X and y arrays": lambda f: (SORTED, f.sorted[A].values, MIXED.y.to_numpy()),
-    "from_pandas, weights for arrays": lambda f: (SORTED, *arrays(f.sorted), MIXED.w),
+    "from_pandas, X and y arrays": lambda f: (f.sorted[A].values, MIXED.y.to_numpy()),
+    "from_pandas, weights for arrays": lambda f: (*arrays(f.sorted), MIXED.w),
     "a merge, persisted apart": lambda f: (
-        MOVED,
         *(one.persist() for one in pair(SHUFFLES["merge by tasks"](f.plain))),
     ),
-    "arrays of a merge": lambda f: (MOVED, *arrays(f.merged)),
-    "an array of a lookup": lambda f: (MOVED, f.plain.merge(EXTRA, on="id")[A].values, TABLE.y),
-    "a sort, persisted": lambda f: ("order", f.plain.set_index("id")[A].persist(), MIXED.y),
+    "from_pandas, X an array of known lengths": lambda f: (
+        f.sorted[A].to_dask_array(True),
+        MIXED.y.to_numpy(),
+    ),
+    "an index that was reset in pandas": lambda f: (
+        dd.from_pandas(MIXED[A].reset_index(drop=True), 6),
+        MIXED.y,
+    ),
+    "arrays of a merge": lambda f: arrays(f.merged),
+    "an array of a lookup": lambda f: (f.plain.merge(EXTRA, on="id")[A].values, TABLE.y),
+    "a sort, persisted": lambda f: (f.plain.set_index("id")[A].persist(), MIXED.y),
     "each partition reversed": lambda f: (
-        "another order",
         f.plain[A].map_partitions(lambda part: part[::-1]),
         f.plain.y,
     ),
     "a filter on the weights": lambda f: (
-        "sample_weight.*filtered",
         *pair(f.plain),
         f.plain.w[f.plain.odd == 1],
     ),
-    "a filter on X": lambda f: ("filtered", f.plain[f.plain.odd == 1][A], f.plain.y),
-    "a filter on y": lambda f: ("filtered", f.plain[A], f.plain.y[f.plain.odd == 1]),
+    "a filter on X": lambda f: (f.plain[f.plain.odd == 1][A], f.plain.y),
+    "a filter on y": lambda f: (f.plain[A], f.plain.y[f.plain.odd == 1]),
     "a filter on an array": lambda f: (
-        "filtered",
         f.plain.query("odd == 1")[A].values,
         f.plain.y.values,
     ),
-    "two filters": lambda f: ("different rows", *halves(f.plain)),
-    "two filters, y in memory": lambda f: ("different rows", halves(f.plain)[0], halves(TABLE)[1]),
+    "two filters": lambda f: halves(f.plain),
+    "two filters, y in memory": lambda f: (halves(f.plain)[0], halves(TABLE)[1]),
     "two filters, y cut elsewhere": lambda f: (
-        "different rows",
         halves(f.plain)[0],
         halves(f.plain)[1].repartition(npartitions=2),
     ),
 }
 
 
-# A first partition's index looks like a reset, so it may warn before another partition is refused.
-@pytest.mark.filterwarnings("ignore:X and y have the same index in different orders")
 @each("inputs", REFUSED)
 def test_rows_that_may_not_match_are_refused(inputs, frames):
     assert_refused(*inputs(frames))
@@ -271,10 +233,11 @@ def test_rows_that_may_not_match_are_refused(inputs, frames):
 
 def test_the_booster_pairs_its_rows_on_every_pass(frames):
     merged, model = frames.merged, sl.MultiscaleBoostRegressor()
-    distributed.fit(model, merged[A], merged.corrupted, merged.w)
-    assert model.score(TABLE[A], TABLE.y) > 0.99
-    with pytest.raises(ValueError, match="persist"):
-        distributed.fit(model, *arrays(merged))
+    for given in [
+        (merged[A], merged.corrupted, merged.w),
+        (merged[[*A, "corrupted", "w"]], "corrupted", "w"),
+    ]:
+        assert distributed.fit(model, *given).score(TABLE[A], TABLE.y) > 0.99
 
 
 def test_y_may_be_a_frame_of_one_column(frames):
@@ -282,18 +245,11 @@ def test_y_may_be_a_frame_of_one_column(frames):
         assert_right(frames.merged[A], frames.merged[["y"]])
 
 
-def test_an_index_that_was_reset_in_pandas_warns_as_it_does_in_memory():
-    with pytest.warns(UserWarning, match="same index in different orders"):
-        assert_right(dd.from_pandas(MIXED[A].reset_index(drop=True), 6), MIXED.y)
-
-
-def test_files_that_each_number_their_own_rows_pair_by_position(tmp_path):
+def test_files_that_each_number_their_own_rows_need_one_frame(tmp_path):
     dd.from_pandas(TABLE, 6).to_csv(tmp_path / "*.csv", index=False)
     table = dd.read_csv(tmp_path / "*.csv")
-    assert_right(table[A], DATED.y)
-    assert_right(dd.from_pandas(DATED, 4)[A], table.y)
     assert_right(*pair(table.query("id > 100")))
-    assert_right(table.query("id > 100")[A], TABLE.query("id > 100").y.reset_index(drop=True))
+    assert_refused(table[A], TABLE.y)  # A merge would leave the same index.
 
 
 @pytest.mark.parametrize("y_chunks", [(600,), (0, 1, 299, 0, 300, 0), (100,) * 6])
@@ -305,9 +261,9 @@ def test_y_is_cut_where_x_is_whatever_its_own_chunks(y_chunks):
 def test_files_keep_the_order_in_which_from_pandas_left_them(tmp_path):
     dd.from_pandas(MIXED, 6).to_parquet(tmp_path)
     table = dd.read_parquet(tmp_path)
-    assert_right(table[A], TABLE.y)
-    assert_refused("another order", table[A], MIXED.y)
-    assert_refused("different rows", *halves(table))
+    assert_right(table[A], MIXED.y.sort_index())
+    assert_refused(table[A], MIXED.y)
+    assert_refused(*halves(table))
 
 
 @pytest.mark.parametrize("move", [lambda frame: frame, SHUFFLES["merge"]])
@@ -318,6 +274,6 @@ def test_one_frame_is_read_once_and_only_in_the_columns_used(move):
         reads.append(set(columns or TABLE))
         return TABLE.iloc[start : start + 100][columns or list(TABLE)]
 
-    assert_right(*pair(move(dd.from_map(read, range(0, N_ROWS, 100), meta=TABLE[:0]))))
+    assert_right(move(dd.from_map(read, range(0, N_ROWS, 100), meta=TABLE[:0]))[[*A, "y"]], "y")
     assert len(reads) == 6
     assert set.union(*reads) <= {"a", "y", "id"}

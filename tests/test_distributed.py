@@ -76,17 +76,22 @@ def test_small_files_stay_aligned_however_dask_merges_them(model, tmp_path):
     dd.from_pandas(frame, 12).to_parquet(tmp_path)
     table, names = dd.read_parquet(tmp_path), ["x0", "x6"]
     expected = model.fit(frame[names], y, frame.w).predict(frame[names])
-    for target in (table.y, table[["y"]], y, dd.read_parquet(tmp_path, columns=["y"]).y):
+    for target in (table.y, table[["y"]], "y", dd.read_parquet(tmp_path, columns=["y"]).y):
         with warnings.catch_warnings(action="ignore", category=DataConversionWarning):
-            distributed.fit(model, table[names], target, table.w)
+            columns = [*names, "y"] if isinstance(target, str) else names
+            distributed.fit(model, table[columns], target, table.w)
         assert_allclose(model.predict(frame[names]), expected, atol=1e-6)
 
 
-def test_chunks_of_unknown_length():
-    table = dd.from_pandas(pd.DataFrame(X).assign(y=y).set_axis([0] * 900), 4, sort=False)
-    rows, expected = table.drop(columns="y"), sl.DSSRegressor().fit(X, y).spectrum_
-    for given in [(rows, table.y), (rows.values, table.y.values), (rows.values, y)]:
-        assert_same(distributed.fit(sl.DSSRegressor(), *given).spectrum_, expected)
+@pytest.mark.parametrize("model", [sl.DSSRegressor(), sl.MultiscaleBoostRegressor()])
+def test_names_leave_the_other_columns_as_features(model):
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, w=np.arange(900) % 3 / 2)
+    table, features = dd.from_pandas(frame, 4), frame.drop(columns=["y", "w"])
+    expected = model.fit(features, y, frame.w).predict(features)
+    assert_allclose(distributed.fit(model, table, "y", "w").predict(features), expected, atol=1e-6)
+    for X_given in (table, da.from_array(X)):
+        with pytest.raises(ValueError, match="y='Y' is not a column of X"):
+            distributed.fit(model, X_given, "Y")
 
 
 def test_columns_are_binarized_once():
@@ -149,9 +154,9 @@ def test_a_column_is_judged_whole_and_not_by_partition(cells):
 
 def test_a_partition_of_nothing_but_none_may_stand_beside_dates():
     days = pd.DataFrame({"a": pd.date_range("2020", periods=50, unit="ns")})
-    parts = [dask.delayed(part) for part in (pd.DataFrame({"a": [None] * 50}), days)]
-    table = dd.from_delayed(parts, meta=days.head(0), verify_meta=False)
-    model = distributed.fit(sl.MultiscaleBoostRegressor(), table, np.r_[np.zeros(50), :50])
+    parts = [pd.DataFrame({"a": [None] * 50, "y": 0}), days.assign(y=range(50))]
+    table = dd.from_delayed(list(map(dask.delayed, parts)), meta=parts[1][:0], verify_meta=False)
+    model = distributed.fit(sl.MultiscaleBoostRegressor(), table, "y")
     assert_allclose(model.predict(days), np.arange(50), atol=1)
 
 

@@ -55,15 +55,17 @@ def test_columns_are_never_matched_by_position_against_their_names(model, labels
         model.fit(frame, y).predict(frame[labels[::-1]])
 
 
-def test_rows_sorted_on_one_side_only_are_pointed_out(model):
-    frame, target = pd.DataFrame(X).sort_values(0), pd.Series(y)
-    aligned = target.loc[frame.index]
-    with pytest.warns(UserWarning, match=r"y\.loc\[X\.index\]") as caught:
-        model.fit(frame, target)
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("labels", [range(150), np.arange(150) % 7])
+def test_rows_sorted_on_one_side_only_are_refused(model, labels):
+    order = np.argsort(X[:, 0], kind="stable")
+    frame, target = pd.DataFrame(X, labels).iloc[order], pd.Series(y, labels)
+    aligned = target.iloc[order]
+    for method in (model.fit, model.fit(frame, aligned).score):
+        with pytest.raises(ValueError, match=r"different orders.*y\.loc\[X\.index\]"):
+            method(frame, target)
     by_row = "y_err" if isinstance(model, sl.LandscapeRegressor) else "sample_weight"
-    with pytest.warns(UserWarning, match=f"{by_row} have the same index"):
-        model.fit(frame, aligned, **{by_row: target + 1})
+    with pytest.raises(ValueError, match=f"{by_row} have the same index"):
+        model.fit(frame, aligned.to_numpy(), **{by_row: target + 1})
     expected = model.fit(frame, aligned.to_numpy()).predict(frame)
     for same_rows in (aligned, aligned.set_axis(aligned.index + 1000)):
         np.testing.assert_array_equal(model.fit(frame, same_rows).predict(frame), expected)
@@ -94,6 +96,14 @@ def test_progress_shows_only_when_asked(model, capsys):
     counts = re.findall(r"(\w[\w ]*):[^\r]*?(\d+)(?:/\d+| \w+) \[", capsys.readouterr().err)
     last_counts = dict(counts)
     assert last_counts and all(int(count) > 0 for count in last_counts.values()), last_counts
+
+
+@pytest.mark.parametrize(
+    "empty", [[], np.empty(0), np.empty((0, 4)), pd.DataFrame(columns=["a", "b"]), pd.Series([])]
+)
+def test_a_table_with_no_rows_is_refused_as_that(model, empty):
+    with pytest.raises(ValueError, match="X has no rows"):
+        model.fit(empty, [])
 
 
 def test_masked_values_are_refused(model):

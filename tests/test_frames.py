@@ -1,7 +1,7 @@
 """Tables and targets as people hold them: the library and the types must not matter."""
 
 import itertools
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import dask.dataframe as dd
@@ -59,11 +59,21 @@ HOLDERS = {
     "dates": (
         [
             *in_pandas(object, "datetime64[ns]", "period[D]", "date32[pyarrow]"),
-            lambda days: pd.to_datetime(days, utc=True).tz_convert("America/Lima"),
+            lambda days: [day and day.strftime("%d %b %Y") for day in days],
             iso_text,
         ],
-        [*in_polars(pl.Date, pl.Datetime("ms"), pl.Datetime("ns", "UTC")), iso_text],
-        [*in_arrow(pa.date32(), pa.date64(), pa.timestamp("s", "Asia/Tokyo")), iso_text],
+        [*in_polars(pl.Date, pl.Datetime("ms"), pl.Datetime("ns")), iso_text],
+        [*in_arrow(pa.date32(), pa.date64(), pa.timestamp("s")), iso_text],
+    ),
+    "moments": (
+        [*in_pandas(object, "datetime64[s, America/Lima]"), iso_text],
+        [*in_polars(pl.Datetime("ns", "UTC"), pl.Datetime("ms", "Europe/Oslo")), iso_text],
+        [*in_arrow(pa.timestamp("s", "Asia/Tokyo")), iso_text],
+    ),
+    "clocks": (
+        [*in_pandas(object), lambda clocks: [one.strftime("%I:%M %p") for one in clocks]],
+        [*in_polars(pl.Time), iso_text],
+        [*in_arrow(pa.time32("s"), pa.time64("us")), iso_text],
     ),
     "durations": (
         in_pandas(object, "timedelta64[ns]", "duration[s][pyarrow]"),
@@ -89,13 +99,16 @@ VECTORS = [
 
 def random_columns(estimator, rng):
     """Lists of plain values, by name, of each kind that the estimator takes; and a y."""
-    bits, levels = rng.random((3, N_ROWS)) < 0.4, rng.integers(40, size=(3, N_ROWS)).tolist()
+    bits, levels = rng.random((3, N_ROWS)) < 0.4, rng.integers(40, size=(5, N_ROWS)).tolist()
     columns = {f"bits {j}": column.astype(int).tolist() for j, column in enumerate(bits)}
     y = 2 * bits[0] * bits[1] - bits[2] + rng.normal(0, 0.2, N_ROWS)
     if "Boost" in estimator.__name__:
         columns["numbers"] = [level / 4 for level in levels[0]]
         columns["dates"] = [date(2020, 1, 1) + timedelta(9 * level) for level in levels[1]]
         columns["durations"] = [timedelta(hours=5 * level) for level in levels[2]]
+        start = datetime(2020, 1, 1, tzinfo=UTC)
+        columns["moments"] = [start + timedelta(hours=7 * level) for level in levels[3]]
+        columns["clocks"] = [time(level // 2, level % 2 * 30) for level in levels[4]]
         y += np.sum(levels, axis=0) / 10
     if "Multiscale" in estimator.__name__:
         columns["labels"] = rng.choice(list("abc"), N_ROWS).tolist()
@@ -156,8 +169,6 @@ def test_a_trend_in_dates_is_learnt_and_holds_between_them(days):
 def test_text_that_can_teach_nothing_is_pointed_out():
     with pytest.warns(UserWarning, match="'a' is text in which nearly every value differs"):
         booster([f"id{row}" for row in range(N_ROWS)], TREND)
-    with pytest.warns(UserWarning, match="'a' seems to hold dates, such as '01/01/2020'"):
-        booster(DAYS[:50].strftime("%d/%m/%Y").repeat(4), TREND)
     booster([f"shop{row // 4}" for row in range(N_ROWS)], TREND)
 
 
@@ -169,14 +180,81 @@ def test_text_that_can_teach_nothing_is_pointed_out():
         ([False, True], [0, 1]),
         ([0, 1], [False, True]),
         (["no", "yes"], ["No", " YES"]),
+        ([0.1, 0.2], np.float32([0.1, 0.2])),
+        ([0.1, 0.2], np.float32([0.1, 0.2]).astype(float)),
+        (np.float32([0.1, 0.2]), [0.1, 0.2]),
         (DAYS[:2], DAYS[:2].as_unit("ns")),
         (DAYS[:2], DAYS[:2].date),
         (["2020-01-01", "2020-01-02"], DAYS[:2]),
     ],
 )
-def test_labels_that_are_written_another_way_predict_the_same(trained, given):
-    model = booster(pd.Categorical(list(trained) * 50), [0, 5] * 50)
+@pytest.mark.parametrize("kind", [sl.MultiscaleBoostRegressor, sl.LandscapeRegressor])
+def test_labels_that_are_written_another_way_predict_the_same(kind, trained, given):
+    model = kind().fit(pd.DataFrame({"a": pd.Categorical(list(trained) * 50)}), [0, 5] * 50)
     assert_allclose(predict(model, given), [0, 5], atol=0.1)
+
+
+@pytest.mark.parametrize("kind", [sl.MultiscaleBoostRegressor, sl.LandscapeRegressor])
+def test_spaces_never_matter_and_letter_case_is_refused(kind):
+    def fit(labels):
+        return kind().fit(pd.DataFrame({"a": labels * 30}), [0, 1, 5] * 30)
+
+    clean = predict(fit(["red", "red", "green"]), ["red", "green"])
+    assert_array_equal(predict(fit(["red", "red ", " green"]), ["red", "green"]), clean)
+    with pytest.raises(ValueError, match="'red' and 'Red'.*letter case.*astype..category"):
+        fit(["red", "Red", "green"])
+
+
+def test_classes_and_groups_follow_the_rules_for_labels():
+    model, y = sl.MultiscaleBoostClassifier(), ["no", "yes", " no", "yes "] * 10
+    assert model.fit(X, y).classes_.tolist() == ["no", "yes"]
+    assert model.score(X, y) == model.score(X, ["NO", "Yes"] * 20) == 1
+    with pytest.raises(ValueError, match="y has the labels 'yes' and 'Yes'"):
+        model.fit(X, ["no", "yes", "no", "Yes"] * 10)
+    for declared in (pd.Categorical(["a", "A"] * 20), dictionary(["a", "A"] * 20)):
+        assert model.fit(X, declared).classes_.tolist() == ["A", "a"]
+    with pytest.raises(ValueError, match="too few groups: 4"):
+        model.fit(X, SIDES, groups=[*"abcd", "a ", "b ", "c ", "d "] * 5)
+
+
+TIMES = pd.date_range("2024-01-01", periods=N_ROWS, freq="1037min")
+
+
+@pytest.mark.parametrize("kind", [sl.MultiscaleBoostRegressor, sl.ScaleSpaceBooster])
+def test_times_with_and_without_a_zone_are_never_compared(kind, tmp_path):
+    zoned = TIMES.tz_localize("Asia/Tokyo")
+    for trained, other in [(zoned, TIMES), (TIMES, zoned)]:
+        sl.save(kind().fit(pd.DataFrame({"a": trained}), TREND), tmp_path / "model")
+        model = sl.load(tmp_path / "model")
+        assert_array_equal(predict(model, trained.astype(str)), predict(model, trained))
+        for cells in (other, other.astype(str), other.to_pydatetime()):
+            with pytest.raises(ValueError, match="'a' has times with.* a time zone.*tz_localize"):
+                predict(model, cells)
+
+
+def test_an_effect_table_gives_times_that_the_model_can_read():
+    model = booster(TIMES.tz_localize("Asia/Tokyo"), TREND)
+    table = model.effect_table("a")
+    assert_allclose(model.predict(table[["a"]]), model.intercept_ + table["effect"], atol=1e-4)
+
+
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"])
+def test_training_settles_the_order_of_day_and_month(spelling, tmp_path):
+    sl.save(booster(TIMES.strftime(spelling), TREND), tmp_path / "model")
+    early = TIMES[TIMES.day <= 12]
+    expected = predict(booster(TIMES, TREND), early)
+    assert_array_equal(predict(sl.load(tmp_path / "model"), early.strftime(spelling)), expected)
+    with pytest.raises(ValueError, match="ambiguous dates.*dayfirst"):
+        predict(booster(TIMES, TREND), early.strftime(spelling))
+
+
+@pytest.mark.parametrize("kind", [sl.MultiscaleBoostRegressor, sl.LandscapeRegressor])
+def test_bins_from_pandas_are_read_from_an_arrow_table(kind):
+    frame = pd.DataFrame({"a": pd.cut(TREND, 4)})
+    table = pa.Table.from_pandas(frame)
+    expected = kind().fit(frame, TREND).predict(frame)
+    for chunked in (table, pa.concat_tables([table[:70], table[70:]])):
+        assert_allclose(kind().fit(chunked, TREND).predict(chunked), expected)
 
 
 def test_labels_that_training_told_apart_stay_apart():

@@ -1,6 +1,6 @@
 """What should not matter, in any estimator. Each seed draws another kind of table.
 
-LandscapeRegressor takes no weights, so tests/bayesian/landscape/test_inputs.py has its own.
+LandscapeRegressor takes no weights, so tests/gp/test_landscape_inputs.py has its own.
 """
 
 import numpy as np
@@ -84,6 +84,8 @@ def test_equal_relative_weights_against_none(model, table):
 def test_counts_against_rows_written_out(model, table, rng):
     X, y, _ = table
     counts = rng.integers(4, size=N_ROWS)
+    if "weight_type" in model.get_params():
+        model = clone(model).set_params(weight_type="counts")
     rows = rng.permutation(np.repeat(np.arange(N_ROWS), counts))
     assert_same_fit(answers(model, X, y, counts), answers(model, X[rows], y[rows]), X)
 

@@ -1,13 +1,16 @@
 """One rule for weights and copies, in every estimator."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 import skewlearn as sl
 from tests.oracles import assert_same, random_rows
 
 Booster, Classifier = sl.MultiscaleBoostRegressor, sl.MultiscaleBoostClassifier
+Sparse, Bayesian = sl.SparseFourierRegressor, sl.BayesianFourierRegressor
 SCANS = [sl.MDFTRegressor, sl.DSSRegressor]
 
 
@@ -16,7 +19,7 @@ def probability_of_one(model, X):
 
 
 @pytest.mark.parametrize("kind", [Booster, Classifier])
-@pytest.mark.parametrize(("weight", "repeats"), [(2, 1), (1000, 1), (1, 2)])
+@pytest.mark.parametrize(("weight", "repeats"), [(2.5, 1), (1000.5, 1), (1, 2)])
 def test_copies_of_a_row_stay_in_one_fold(kind, weight, repeats):
     r = np.random.default_rng(0)
     X, y = r.integers(0, 20, (2000, 3)), r.integers(2, size=2000)
@@ -36,10 +39,10 @@ def test_a_light_row_stays_in_the_fold_of_its_heavy_copy(kind, n_values, n_colum
 
 
 @pytest.mark.parametrize("kind", [Booster, sl.SparseFourierRegressor, sl.FourierLassoCV])
-def test_whole_survey_weights_do_not_make_rounded_noise_recur(kind, rng):
+def test_survey_weights_do_not_make_rounded_noise_recur(kind, rng):
     X, y = rng.integers(2, size=(600, 7)), rng.normal(size=600).round(1)
     weights = rng.integers(50, 150, 600)
-    assert kind().fit(X, y, weights).score(X, y, weights) < 0.02
+    assert kind(weight_type="relative").fit(X, y, weights).score(X, y, weights) < 0.02
 
 
 @pytest.mark.parametrize("kind", [Booster, Classifier, sl.FourierLassoCV])
@@ -116,16 +119,109 @@ def test_the_plain_error_under_relative_weights_is_the_sandwich(rng):
     assert found**2 == pytest.approx(squares * n_rows / (n_rows - 1))
 
 
-@pytest.mark.parametrize("kind", [sl.DSSRegressor, sl.SparseFourierRegressor])
-@pytest.mark.parametrize("are_precisions", [False, True])
-def test_intervals_cover_under_relative_weights(kind, are_precisions, rng):
+WEIGHTS = {
+    "whole": lambda x, r: r.integers(50, 3000, len(x)),
+    "strata": lambda x, r: (1 + 9 * x) * r.uniform(0.5, 1.5, len(x)),
+    "long-tailed": lambda x, r: r.lognormal(size=len(x)),
+    "precisions": lambda x, r: r.lognormal(size=len(x)),
+}
+
+
+@pytest.mark.parametrize("kind", [sl.DSSRegressor, Sparse, Bayesian])
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_intervals_cover_under_relative_weights(kind, weights, rng):
     scores = []
     for _ in range(150):
-        X, w = rng.random((400, 1)) < 0.3, rng.lognormal(size=400)
-        y = 4 * X[:, 0] + rng.normal(size=400) / (np.sqrt(w) if are_precisions else 1)
-        f = kind().fit(X, y, w).spectrum_
+        X = rng.random((400, 1)) < 0.3
+        w = WEIGHTS[weights](X[:, 0], rng)
+        y = 4 * X[:, 0] + rng.normal(size=400) / (np.sqrt(w) if weights == "precisions" else 1)
+        f = kind(weight_type="relative").fit(X, y, w).spectrum_
         scores.append((f[0,] + 2) / f.stderr[0,])
     assert 0.8 < np.std(scores) < 1.2  # Three standard errors, and a little.
+
+
+@pytest.mark.parametrize("weights", ["whole", "strata"])
+def test_bands_cover_under_survey_weights(weights, rng):
+    hits = []
+    for _ in range(20):
+        X = rng.random((2000, 1))
+        f, w = np.sin(6 * X[:, 0]), WEIGHTS[weights](X[:, 0] > 0.5, rng)
+        model = Booster(weight_type="relative").fit(X, rng.normal(f, 0.5), w)
+        effect, stderr = model.contributions(X, return_std=True)
+        hits.append(abs(effect[:, 0] - f + np.average(f, weights=w)) < 1.96 * stderr[:, 0])
+    assert 0.9 < np.mean(hits) < 0.98
+
+
+def test_the_bayesian_fit_weights_its_loss_by_survey_weights(rng):
+    X, y = rng.random((2000, 1)) < 0.5, rng.normal(size=2000)
+    w = np.where(y > 0, 5.5, 1) * rng.uniform(0.5, 1.5, 2000)
+    found = Bayesian().fit(X, y, w).predict(X).mean()
+    assert found == pytest.approx(np.average(y, weights=w), abs=0.02)
+
+
+@pytest.mark.parametrize("kind", [Booster, Classifier])
+def test_whole_survey_weights_find_nothing_in_coin_flips(kind, rng):
+    X = pd.DataFrame({"age": rng.integers(18, 80, 2000), "job": rng.choice([*"abcdefghij"], 2000)})
+    y, w = rng.integers(2, size=2000), rng.integers(50, 3000, 2000)
+    with pytest.raises(ValueError, match="weight_type='counts'.*weight_type='relative'"):
+        kind().fit(X, y, w)
+    for model in (kind(weight_type="relative").fit(X, y, w), kind().fit(X, y, w + 0.001)):
+        assert np.sqrt(np.mean((probability_of_one(model, X) - 0.5) ** 2)) < 0.04
+
+
+@pytest.mark.parametrize("kind", [*SCANS, sl.ResamplingRegressor, Sparse, Bayesian])
+def test_a_measured_y_shows_that_whole_weights_are_relative(kind, rng):
+    X, w = rng.random((2000, 1)) < 0.5, rng.integers(50, 3000, 2000)
+    stderr = kind().fit(X, rng.normal(X[:, 0] - 0.5), w).spectrum_.stderr[0,]
+    assert stderr == pytest.approx(0.036 if kind is sl.ResamplingRegressor else 0.026, rel=0.1)
+
+
+@pytest.mark.parametrize("kind", [Booster, Classifier, Sparse, Bayesian, sl.FourierLassoCV])
+def test_counts_need_not_be_whole_but_must_then_be_declared(kind):
+    table = [[0], [0], [1], [1]], [0, 1, 0, 1], [900.5, 100, 200, 800]
+    with pytest.raises(ValueError, match="weight_type"):
+        kind().fit(*table)
+    model = kind(weight_type="counts").fit(*table)
+    assert_allclose(probability_of_one(model, [[0], [1]]), [0.1, 0.8], atol=0.02)
+
+
+@pytest.mark.parametrize("n_doses", [49, 50, 200])
+def test_a_long_table_of_round_counts_is_still_counts(n_doses, rng):
+    X, y = np.arange(n_doses).repeat(2)[:, None], np.tile([0, 1], n_doses)
+    counts = 100 * rng.integers(1, 10, len(y))
+    models = [Classifier(weight_type=kind).fit(X, y, counts) for kind in ("auto", "counts")]
+    models.append(Classifier().fit(X.repeat(counts, axis=0), y.repeat(counts)))
+    for model in models[1:]:
+        assert_allclose(model.predict_proba(X), models[0].predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [Sparse, Bayesian])
+def test_a_table_written_out_ten_times_has_the_errors_of_one(kind, rng):
+    X = rng.random((500, 5)) < 0.4
+    y = rng.normal(X[:, 0], 0.3)
+    once = kind().fit(X, y).spectrum_.stderr[0,]
+    copies = np.tile(X, (10, 1)), np.tile(y, 10)
+    assert kind().fit(*copies).spectrum_.stderr[0,] == pytest.approx(once, rel=1e-3)
+    assert kind(weight_type="counts").fit(*copies).spectrum_.stderr[0,] < once / 2.5
+
+
+def test_a_stream_of_single_rows_cannot_show_that_its_weights_are_counts():
+    model = sl.DSSRegressor().partial_fit([[0]], [0.3], [700])
+    with pytest.raises(ValueError, match="weight_type"):
+        model.partial_fit([[1]], [0.9], [450])
+    assert (
+        model.set_params(weight_type="relative").partial_fit([[1]], [0.9], [450]).tally_.n_rows == 2
+    )
+
+
+def test_counts_still_count_beyond_the_boosters_sample(rng):
+    x = rng.random(40_000)
+    ones = rng.binomial(100, expit(2 * x))
+    X, y = np.tile(x, 2)[:, None], np.repeat([1, 0], len(x))
+    models = [Classifier(weight_type=kind) for kind in ("auto", "relative")]
+    fits = [model.fit(X, y, np.append(ones, 100 - ones)) for model in models]
+    narrow, wide = (np.median(fit.contributions(X, return_std=True)[1]) for fit in fits)
+    assert narrow < wide / 2
 
 
 def test_survey_weights_seldom_yield_a_term_in_noise(rng):

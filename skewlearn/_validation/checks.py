@@ -11,7 +11,9 @@ from datetime import date, timedelta
 from typing import Any, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 from narwhals.dependencies import is_pyarrow_chunked_array, is_pyarrow_table
+from sklearn.base import RegressorMixin
 from sklearn.utils.validation import column_or_1d
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -41,11 +43,12 @@ def atomic(method: Method) -> Method:
 
 
 def warn(message: str) -> None:
-    """Warn at the user's own line, however deep in the package the cause was found."""
+    """Warn, if there is a message, at the user's own line, however deep the cause was found."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("skewlearn."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    if message:
+        warnings.warn(message, stacklevel=level)
 
 
 def check_option(name: str, value: Any, allowed: Collection[Any]) -> None:
@@ -114,7 +117,7 @@ def check_target(y: Any, n_rows: int, name: str = "y") -> np.ndarray:
 
 def _as_float(cell: Any, row: int, name: str) -> float:
     try:
-        return np.nan if str(cell) in ("None", "<NA>") else float(cell)
+        return np.nan if pd.isna(cell) else float(cell)
     except (TypeError, ValueError):
         raise ValueError(
             f"{name} must hold numbers, but has {str(cell)!r} in row {row}. Convert or drop it."
@@ -122,32 +125,42 @@ def _as_float(cell: Any, row: int, name: str) -> float:
 
 
 def check_row_order(X: Any, y: Any, sample_weight: Any, **others: Any) -> None:
-    """Warn if pandas objects have the same row labels in different orders, as after one is sorted.
-
-    It is no error, since a reset index does the same to rows that still match.
-    """
+    """Refuse pandas objects with the same row labels in different orders, as after one's sort."""
     given = {"X": X, "y": y, "sample_weight": sample_weight, **others}
     labels = [(name, rows.index) for name, rows in given.items() if hasattr(rows, "iloc")]
-    for (name, one), (other_name, other) in itertools.pairwise(labels):
-        if not one.equals(other) and one.is_unique and set(one) == set(other):
-            warn(
-                f"{name} and {other_name} have the same index in different orders, and rows are "
-                f"matched by position. To match by label, pass {other_name}.loc[{name}.index]; "
-                f"if the positions are right, pass {other_name}.to_numpy()."
-            )
+    for (name, one), (other_name, other) in itertools.combinations(labels, 2):
+        if len(one) == len(other) and not one.equals(other):
+            codes = one.to_flat_index().append(other.to_flat_index()).factorize()[0].reshape(2, -1)
+            if not np.array_equal(*codes) and np.array_equal(*np.sort(codes)):
+                raise ValueError(
+                    f"{name} and {other_name} have the same index in different orders, but rows "
+                    f"are matched by position. Pass {other_name}.loc[{name}.index] if the labels "
+                    f"are right and distinct, or {other_name}.to_numpy() if the positions are."
+                )
+
+
+class Regressor(RegressorMixin):
+    """scikit-learn's mixin, with a score that checks the order of the rows."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """:math:`R^2`: the fraction of y's variance that the predictions explain."""
+        check_row_order(X, y, sample_weight)
+        return super().score(X, y, sample_weight)
 
 
 def by_label(values: Any, names: tuple[str, ...] | None) -> Any:
     """A Series or dict labelled by the bits' `names` or numbers, in their order. Else as it is."""
     if not hasattr(values, "keys") or (names and len(set(names)) < len(names)):
         return values
-    labels = list(values.keys())
-    for wanted in (names or (), [str(bit) for bit in range(len(labels))]):
-        if sorted(map(str, labels)) == sorted(wanted):
-            labelled = {str(label): value for label, value in values.items()}
+    labelled = {str(label): value for label, value in values.items()}
+    for wanted in (names or (), [str(bit) for bit in range(len(values))]):
+        if sorted(labelled) == sorted(wanted):
             return [labelled[name] for name in wanted]
-    if names and any(isinstance(label, str) for label in labels):
-        warn("Labels that are not the features' names are read by position. Rename or drop them.")
+    if names:
+        raise ValueError(
+            f"The labels and the features' names differ in {min(set(labelled) ^ set(names))!r}. "
+            "Give one value for each feature by its name, or an array in the features' order."
+        )
     return values
 
 

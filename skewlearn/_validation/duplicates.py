@@ -1,30 +1,82 @@
-"""Duplicate rows: the hash that finds them, and their effective sample size.
+"""Duplicate rows: the hash that finds them, and whether they are separate observations.
 
-A table written out twice holds no more information than before, and treating the copies as
-independent would overfit. But of 2,000 tosses of two coins, every one counts. So copies count as
-separate observations only where independent rows would be expected to coincide.
+A table written out twice holds no more information than before, but of 2,000 tosses of two coins
+every one counts. So copies count only where independent rows would coincide: in a discrete y, and
+in an X that recurs.
 """
 
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from skewlearn._numba import compiled
-from skewlearn._validation.weights import MAX_COUNT
+from skewlearn._validation.columns import FEW_LEVELS
 
 GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio: an odd multiplier that mixes bits well.
+OFTEN = 1 / 3  # Just under 1 / e, the expected count of a row when the columns are one-hot.
 
-EXPECTED_COPIES = 0.02  # If independent rows would give this many copies, copies are observations.
-# y is a function of X if rows of equal X disagree under this fraction as often as noise would.
-RARELY = 0.1
-# A common factor of so many counts is systematic. A short table may well be in round hundreds.
-MANY_COUNTS = 100
-# Of the rows with so many copies, true counts leave few without a neighbour. But a y of few levels,
-# such as a rating, may well skip some.
-FREQUENT, MOST, FEW_LEVELS = 5, 0.8, 10
-HALF = 0.500001  # Just over, so that a tie goes up in any unit of weight.
+
+class DistinctRows(NamedTuple):
+    """Rows that differ in X or in y. X is sparse bits, or a list of columns."""
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray  # The total of each row's copies,
+    copies: np.ndarray  # and Kish's effective number of them.
+    y_is_class: bool = False
+
+    def observations(self, copies: np.ndarray) -> np.ndarray:
+        """The independent observations in so many copies of each row: all of them, or one."""
+        if copies.max() <= 1:
+            return np.ones(len(copies))
+        _, x_group, x_counts = np.unique(hash_rows(self.X), return_inverse=True, return_counts=True)
+        can_recur = self.y_is_class | _are_discrete(self.y, x_group, int(np.sum(copies > 1)))
+        x_recurs = x_counts[x_group] > 1
+        if np.any(can_recur) and x_recurs.mean() < OFTEN:
+            can_recur &= x_recurs | (len(copies) * _probabilities(self.X) >= OFTEN)
+        return np.where(can_recur, np.maximum(copies, 1), 1.0)
+
+
+def _are_discrete(y: np.ndarray, x_group: np.ndarray, n_repeated: int) -> np.ndarray:
+    """Whether each value of y has a probability of its own, and not only a density.
+
+    All do if there are few; or if they form a grid, so coarse that rows of equal X are one step
+    apart about as often as they are equal. Otherwise only an atom does, such as the 0 of an amount
+    spent, which occurs with many an X.
+    """
+    levels, level, n_groups = np.unique(y, return_inverse=True, return_counts=True)
+    if len(levels) <= FEW_LEVELS:
+        return np.ones(len(y), bool)
+    gaps = np.diff(levels / 2)  # Halves cannot overflow. A log scale keeps neighbouring gaps alike.
+    is_grid = max(np.mean(abs(np.diff(gaps)) < gaps[1:] / 4), np.mean(n_groups[level] > 1)) > 0.5
+    n_steps = np.sum(np.diff(np.sort(x_group * (len(levels) + 1) + level)) == 1)
+    is_atom = n_groups[level] > max((x_group.max() + 1) / FEW_LEVELS, 1)
+    return is_atom | (is_grid and n_steps >= n_repeated / 2)
+
+
+def _probabilities(X: Any) -> np.ndarray:
+    """Of each row, were the columns independent. A number that is one of many must recur."""
+    if sparse.issparse(X):
+        p = np.clip(np.bincount(X.indices, minlength=X.shape[1]) / X.shape[0], 1e-12, 1 - 1e-12)
+        return np.exp(np.log1p(-p).sum() + X @ np.log(p / (1 - p)))
+    probabilities = np.ones(len(X[0]))
+    for column in X:
+        counts = np.bincount(codes := pd.factorize(column, use_na_sentinel=False)[0])
+        is_continuous = column.dtype != object and len(counts) > FEW_LEVELS
+        probabilities *= (counts[codes] - is_continuous) / len(column)
+    return probabilities
+
+
+def merge_copies(
+    group: np.ndarray, weights: np.ndarray, copies: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's weight, and Kish's effective number of rows in it: (sum w)^2 / sum w^2."""
+    totals = np.bincount(group, weights)
+    fractions = np.divide(weights, totals[group], out=np.ones(len(group)), where=totals[group] > 0)
+    return totals, (1 / np.bincount(group, fractions**2 / copies)).round(6)  # Whole stays whole.
 
 
 def hash_rows(table: Any) -> np.ndarray:
@@ -60,66 +112,6 @@ def _add_hashes(keys: np.ndarray, values: np.ndarray, code: np.uint64) -> None:
         for _ in range(2):  # Shifts bring high bits down, and products spread them up.
             bits = (bits ^ bits >> np.uint64(32)) * np.uint64(GOLDEN)
         keys[i] += code if values[i] == 1 else code * (bits ^ bits >> np.uint64(29))
-
-
-def match_probability(counts: np.ndarray) -> np.ndarray:
-    """The probability that two rows agree in a column, from its values' counts (first axis)."""
-    return np.sum((counts / counts.sum(axis=0)) ** 2, axis=0)
-
-
-def merge_copies(
-    group: np.ndarray, weights: np.ndarray, copies: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's weight, and Kish's effective number of rows in it: (sum w)^2 / sum w^2."""
-    totals = np.bincount(group, weights)
-    fractions = np.divide(weights, totals[group], out=np.ones(len(group)), where=totals[group] > 0)
-    return totals, 1 / np.bincount(group, fractions**2 / copies)
-
-
-def effective_sizes(
-    copies: np.ndarray,
-    x_keys: np.ndarray,
-    y: np.ndarray,
-    x_match: float,
-    *,
-    y_is_class: bool = False,
-) -> np.ndarray:
-    """The number of independent observations that each distinct row stands for: 1 to `copies`.
-
-    `x_match` is the probability that two rows have the same X, were the columns independent.
-
-    A row's copies are independent if its X also occurs with another y, and its y with another X:
-    both are then values that recur. Where y is a function of X the first never happens, and it is
-    enough that there are few possible rows.
-    """
-    copies = np.floor(copies + HALF)  # Unequal weights give a fractional number.
-    if len(y) >= MANY_COUNTS:
-        copies /= np.gcd.reduce(np.minimum(copies, MAX_COUNT).astype(np.int64))
-    if copies.max() == 1:
-        return copies
-    _, x_group, x_counts = np.unique(x_keys, return_inverse=True, return_counts=True)
-    _, y_group, y_counts = np.unique(y, return_inverse=True, return_counts=True)
-    y_match, x_matches = match_probability(y_counts), len(y) * x_match
-    disagreeing_if_noise = min(x_matches, 1) * (1 - y_match)
-    if np.mean(x_counts > 1) <= RARELY * disagreeing_if_noise:
-        return copies if x_matches * y_match >= EXPECTED_COPIES else np.ones(len(y))
-    if not y_is_class and _are_spikes(copies, x_group, y_group):
-        return np.ones(len(y))
-    is_explained = (x_counts[x_group] > 1) & (y_counts[y_group] > 1)
-    return np.where(is_explained, copies, 1.0)
-
-
-def _are_spikes(copies: np.ndarray, x_group: np.ndarray, y_level: np.ndarray) -> bool:
-    """Whether y is a rounded measurement whose frequent values stand alone.
-
-    Noise that gave one value many times would give the next value too, at the same X.
-    """
-    n_levels, is_frequent = y_level.max() + 1, copies >= FREQUENT
-    if n_levels <= FEW_LEVELS or not is_frequent.any():
-        return False
-    cells = x_group * (n_levels + 1) + y_level  # With a gap between one X and the next.
-    has_neighbour = np.isin(cells[is_frequent, None] + [-1, 1], cells).any(axis=1)
-    return bool(has_neighbour.mean() < MOST)
 
 
 def reshuffled(keys: np.ndarray, seed: int) -> np.ndarray:

@@ -1,29 +1,22 @@
 """Users' tables, from any library: their shapes, their columns' names and their cells.
 
-This alone knows what a frame is, be it of pandas, polars or Arrow. narwhals reads the last two.
+This alone knows what a frame is, be it of pandas, polars or Arrow. Its columns leave as pandas'.
 """
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from narwhals.dependencies import is_pandas_dataframe as is_pandas
+from narwhals.dependencies import is_pyarrow_table
 from scipy import sparse
 from sklearn.utils.validation import check_array, validate_data
 
 from skewlearn._validation.checks import check_size, check_unmasked
 
 MAX_SPARSE_CELLS = 2 * 10**8  # 1.6 GB once dense.
-MAX_EXACT = 2**53  # From here on a float cannot tell neighbouring whole numbers apart.
-
-
-class Column(NamedTuple):
-    """One column. `order` is None unless it holds categories, and empty unless they are ordered."""
-
-    name: Any
-    cells: np.ndarray
-    order: tuple[Any, ...] | None = None
 
 
 def as_frame(X: Any) -> Any:
@@ -45,7 +38,7 @@ def as_frame(X: Any) -> Any:
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A frame's column labels as text. The default labels 0, 1, 2, ... are not names."""
-    is_arrow = nw.dependencies.is_pyarrow_table(frame := as_frame(X))
+    is_arrow = is_pyarrow_table(frame := as_frame(X))
     labels = list(getattr(frame, "column_names" if is_arrow else "columns", ()))
     return None if labels == list(range(len(labels))) else tuple(map(str, labels))
 
@@ -76,9 +69,17 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
         check_names(X, getattr(estimator, "feature_names_in_", None))
 
 
+def check_has_rows(X: Any) -> None:
+    """Refuse an empty table, however many dimensions it has."""
+    shape = getattr(X, "shape", [len(X)] if isinstance(X, list | tuple) else [])
+    if len(shape) and isinstance(shape[0], int) and not shape[0]:
+        raise ValueError("X has no rows (0 samples). Check the file or the filter that made it.")
+
+
 def as_table(X: Any) -> Any:
     """X as a frame or a two-dimensional array, with at least one row and one column."""
     check_unmasked(X, "X")
+    check_has_rows(X)
     if sparse.issparse(X):
         remedy = "It is too large to make dense. Use fewer or, for 0/1 data, FourierLassoCV."
         check_size(X.shape[0] * X.shape[-1], MAX_SPARSE_CELLS, "cells in a sparse X", remedy)
@@ -92,46 +93,57 @@ def as_table(X: Any) -> Any:
     return check_array(table, dtype=None, ensure_all_finite=False)
 
 
-def columns_of(table: Any) -> list[Column]:
-    """Each column of a frame or of a two-dimensional array, as NumPy holds it."""
+def columns_of(table: Any) -> list[pd.Series]:
+    """Each column of a frame or of a two-dimensional array, with its name."""
     if (frame := as_frame(table)) is None:
-        return [Column(place, cells) for place, cells in enumerate(table.T)]
-    names = column_names(table) or range(frame.shape[1])
-    if is_pandas(frame):
-        return list(map(_pandas_column, names, (series for _, series in frame.items())))
-    return list(map(_column, names, nw.from_native(frame).iter_columns()))
+        columns = list(map(_from_numpy, table.T))
+    elif is_pandas(frame):
+        return [_from_pandas(column) for _, column in frame.items()]
+    elif is_pyarrow_table(frame):
+        columns = list(map(_from_arrow, frame.columns))
+    else:
+        columns = list(map(_from_narwhals, nw.from_native(frame).iter_columns()))
+    names = zip(columns, column_names(table) or range(len(columns)), strict=True)
+    return [_named(column, name) for column, name in names]
 
 
-def _pandas_column(name: Any, series: Any) -> Column:
-    """The usual types go without narwhals, which would take seconds over a very wide frame."""
+def _named(cells: Any, name: Any) -> pd.Series:
+    return pd.Series(cells, name=name, dtype=cells.dtype, copy=False)
+
+
+def _from_numpy(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind in "mM" and np.datetime_data(cells.dtype)[0] != "ns":
+        return cells.astype(f"{cells.dtype.kind}8[us]")  # pandas has few units.
+    return cells.astype(object) if cells.dtype.kind in "UST" else cells
+
+
+def _from_pandas(column: pd.Series) -> pd.Series:
+    if isinstance(dtype := column.dtype, pd.ArrowDtype):
+        return _named(_from_arrow(column.array.__arrow_array__()), column.name)
+    return _named(np.asarray(column), column.name) if isinstance(dtype, pd.SparseDtype) else column
+
+
+def _from_arrow(array: Any) -> Any:
+    if not (hasattr(array.type, "ordered") and array.num_chunks):
+        return array.to_pandas(integer_object_nulls=True)  # Floats would round a long code.
+    # Arrow converts a dictionary only if its values are plain, which those of pandas.cut are not.
+    values = pd.concat([chunk.dictionary.to_pandas() for chunk in array.chunks]).dropna().unique()
+    cells = [
+        chunk.dictionary_decode().to_pandas(integer_object_nulls=True) for chunk in array.chunks
+    ]
+    return pd.Categorical(pd.concat(cells), values, ordered=array.type.ordered)
+
+
+def _from_narwhals(series: Any) -> Any:
     dtype = series.dtype
-    if isinstance(dtype, np.dtype):
-        return Column(name, series.to_numpy())
-    if dtype.kind in "biuf" and not hasattr(dtype, "fill_value"):  # They may hold pandas.NA.
-        return _exact(name, series.to_numpy(float, na_value=np.nan), series)
-    if dtype.name == "category":
-        order = dtype.categories if dtype.ordered else ()
-        return Column(name, series.astype(object).to_numpy(), tuple(order))
-    native = series.array.__arrow_array__() if hasattr(dtype, "pyarrow_dtype") else series
-    return _column(name, nw.from_native(native, series_only=True))
-
-
-def _column(name: Any, series: Any) -> Column:
-    dtype, native = series.dtype, series.to_native()
-    if str(getattr(native, "type", "")).startswith("extension<pandas."):
-        return _pandas_column(name, native.to_pandas())  # Periods or intervals, held in Arrow.
     if dtype in (nw.Categorical, nw.Enum):
-        order = series.cat.get_categories() if nw.is_ordered_categorical(series) else ()
-        return Column(name, np.fromiter(series.to_list(), object), tuple(order))
+        order = dtype.categories if dtype == nw.Enum else None
+        return pd.Categorical(series.cast(nw.String).to_numpy(), order, ordered=order is not None)
     is_too_large = dtype in (nw.Int128, nw.UInt128) or dtype.is_nested()  # For one cell of NumPy's.
-    cells = np.fromiter(series.to_list(), object) if is_too_large else np.asarray(series.to_numpy())
-    return _exact(name, cells, series) if dtype.is_integer() else Column(name, cells)
-
-
-def _exact(name: Any, cells: np.ndarray, series: Any) -> Column:
-    """Whole numbers may be labels, such as long codes, which floats would round."""
-    is_rounded = cells.dtype.kind == "f" and (abs(cells) >= MAX_EXACT).any()
-    return Column(name, np.fromiter(series.to_list(), object) if is_rounded else cells)
+    if is_too_large or (dtype in (nw.Int64, nw.UInt64) and series.null_count()):
+        return np.fromiter(series.to_list(), object)
+    cells = _from_numpy(np.asarray(series.to_numpy()))
+    return pd.DatetimeIndex(cells, tz="UTC") if getattr(dtype, "time_zone", None) else cells
 
 
 def as_matrix(frame: Any) -> Any:

@@ -1,17 +1,26 @@
 """Sample weights: what they mean, the weighted centre and scale of y, and weighted inner folds.
 
-If every weight is a whole number, they are frequency weights, and give what the repeated rows
-would. Otherwise they are relative: their unit does not matter, and a row is one observation.
+Weights always weight the loss. `weight_type` says how many observations a row stands for, and that
+effective size serves the inner folds, the tests and the standard errors alike.
 """
 
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skewlearn._validation.checks import check_target
+from skewlearn._validation.checks import check_option, check_target
+from skewlearn._validation.duplicates import DistinctRows
 
+WEIGHT_TYPES = ("auto", "counts", "relative")
 MAX_COUNT = 2**52  # From here on every float is a whole number.
+ABOUT_THE_SAME = 1.1  # A ratio of effective sample sizes, which is 5% in a standard error.
+SMALL_TOTAL = 100  # scikit-learn's checks insist that weights with a smaller total repeat rows.
+AMBIGUOUS = (
+    "sample_weight could be counts or relative weights, and the errors and the fit depend on "
+    "which. Set weight_type='counts' if a row stands for that many observations, or "
+    "weight_type='relative' if it is one observation, as with survey weights or precisions."
+)
 
 # An observation is heavy if it has over this fraction of the weight, and so many times the median.
 HEAVY_FRACTION, HEAVY_RATIO = 0.02, 10
@@ -33,17 +42,64 @@ def check_weights(sample_weight: Any, n_rows: int, *, all_zero: bool = False) ->
     return weights
 
 
-def are_counts(weights: np.ndarray | None) -> bool:
-    """Whether these weights count rows. Those of several batches do if each batch's do."""
-    return weights is None or bool(((weights < MAX_COUNT) & (weights == np.rint(weights))).all())
+class Wholeness(NamedTuple):
+    """How many positive weights there are, how many are whole or within 1% of it, and their sum."""
+
+    n_weights: float
+    n_whole: float
+    n_near: float
+    total: float
+
+    @classmethod
+    def of(cls, weights: np.ndarray) -> "Wholeness":
+        nearest = np.rint(np.minimum(weights, MAX_COUNT))
+        gaps = np.abs(weights - nearest)
+        return cls(len(weights), np.sum(gaps == 0), np.sum(gaps <= weights / 100), nearest.sum())
+
+    @property
+    def is_small(self) -> bool:
+        """Whether they are only a few repeats."""
+        return self.n_near == self.n_weights and self.total < SMALL_TOTAL
 
 
-def in_rows(weights: np.ndarray | None, n_rows: int) -> np.ndarray:
-    """The positive weights of a whole data set, in units of one row."""
-    if weights is None or are_counts(weights):
-        return np.ones(n_rows) if weights is None else weights
-    fractions = weights / weights.max()  # Their sum cannot overflow.
-    return fractions / fractions.mean()
+def are_counts(weight_type: str, rows: DistinctRows, given: Wholeness) -> bool:
+    """Whether the weights count rows, or else are relative.
+
+    "auto" wants the table and the weights to agree. A table of counts lists each (X, y) once, and
+    has rows that can recur. Counts are whole. If only one of those holds and the readings differ,
+    that is an error, so no small change in the input leads from one reading to the other.
+    """
+    check_option("weight_type", weight_type, WEIGHT_TYPES)
+    if weight_type != "auto":
+        return weight_type == "counts"
+    if given.is_small or given.n_whole == given.n_weights == given.total:
+        return True
+    is_listed_once, is_fractional = rows.copies.max() == 1, given.n_whole < given.n_weights / 2
+    if is_fractional and not is_listed_once:
+        return False
+    counts = np.minimum(rows.weights, MAX_COUNT)
+    as_counts, as_relative = rows.observations(counts), rows.observations(rows.copies)
+    is_table = is_listed_once and np.sum(as_counts - 1) > np.sum(np.maximum(counts - 1, 0)) / 2
+    if is_table and given.n_whole == given.n_weights:
+        return True
+    ratio = effective_size(rows.weights, as_counts) / effective_size(rows.weights, as_relative)
+    if ratio <= ABOUT_THE_SAME or (is_fractional and not is_table):
+        return False
+    raise ValueError(AMBIGUOUS)
+
+
+def effective_sizes(
+    weight_type: str, rows: DistinctRows, given: Wholeness
+) -> tuple[np.ndarray, np.ndarray]:
+    """The copies that each distinct row stands for, and how many are independent observations."""
+    copies = rows.weights if are_counts(weight_type, rows, given) else rows.copies
+    return copies, copies if weight_type == "counts" else rows.observations(copies)
+
+
+def effective_size(weights: np.ndarray, n_effective: np.ndarray) -> float:
+    """Kish's (sum w)^2 / sum w^2, over rows that each hold so many equal observations."""
+    fractions = weights / weights.max()
+    return float(fractions.sum() ** 2 / np.sum(fractions**2 / n_effective))
 
 
 def centre_and_scale(y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
@@ -81,6 +137,7 @@ def stratified_folds(
     Each of a row's `n_effective` observations takes an equal part of its weight. They are assigned
     row after row in `order`, so that each run of `n_folds` gives one to each fold.
     """
+    n_effective = np.maximum(np.floor(n_effective + 0.5), 1)
     each_fold, left_over = np.divmod(n_effective[order], n_folds)
     rows = np.repeat(order, left_over.astype(int))
     shuffles = rng.random((len(rows) // n_folds + 1, n_folds)).argsort()

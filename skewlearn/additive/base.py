@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from skewlearn._threads import blocks, in_threads
 from skewlearn._validation import checks, diagnostics
 from skewlearn._validation.checks import check_target
-from skewlearn._validation.columns import LABELS, Format, find_format, read_columns
+from skewlearn._validation.columns import LABELS, Format, read_columns
 from skewlearn._validation.duplicates import hash_rows
-from skewlearn._validation.frames import as_table, check_columns, columns_of
+from skewlearn._validation.frames import as_table, check_columns
+from skewlearn._validation.weights import WEIGHT_TYPES
 from skewlearn.additive.fit import Options, fit_additive
 from skewlearn.additive.model import AdditiveModel, EffectTables, effect_table
 from skewlearn.additive.sample import (
@@ -38,6 +39,7 @@ class MultiscaleBooster(BaseEstimator):
     n_pairs: int | str
     monotonic_cst: Any
     max_rounds: int
+    weight_type: str
     random_state: Any
     verbose: bool
     model_: AdditiveModel
@@ -124,11 +126,15 @@ class MultiscaleBooster(BaseEstimator):
         groups: Any,
         offsets: np.ndarray | None,
         make_loss: Any,
+        *given: Any,
     ) -> Self:
+        """`given` are the user's y and X, if outliers in y are to be named."""
         check_columns(self, table, reset=True)
-        formats = [find_format(column) for column in columns_of(table)]
+        columns, formats = read_columns(table)
         options = read_options(self, formats)
-        columns = read_columns(table, formats)
+        if given:
+            known = columns if offsets is None else [*columns, offsets]
+            checks.warn(diagnostics.describe_outliers(known, y, weights, *given))
         if offsets is not None:
             check_log_scale(offsets if weights is None else offsets[weights > 0])
         if groups is not None:
@@ -141,19 +147,17 @@ class MultiscaleBooster(BaseEstimator):
             return make_rows([column[rows] for column in columns], y[rows], *others)
 
         chunks = Chunks(blocks(len(y), CHUNK_ROWS)).map(piece)
-        fit_chunks(self, chunks, formats, make_loss, options, y)
+        fit_chunks(self, chunks, formats, make_loss, options)
         return self
 
     def _columns(self, X: Any) -> list[np.ndarray]:
         check_is_fitted(self, "model_")
         table = as_table(X)
         check_columns(self, table, reset=False)
-        columns = read_columns(table, [axis.format for axis in self.model_.axes])
+        columns, _ = read_columns(table, [axis.format for axis in self.model_.axes])
         for name, axis, column in zip(_feature_names(self), self.model_.axes, columns, strict=True):
             if axis.labels is not None:
-                diagnostics.warn_of_unseen_labels(
-                    name, column, axis.are_unseen, next(iter(axis.labels), None)
-                )
+                diagnostics.warn_of_unseen_labels(name, column, axis.labels)
         return columns
 
     def _sum_terms(self, columns: list[np.ndarray], effects: EffectTables) -> np.ndarray:
@@ -185,6 +189,7 @@ class MultiscaleBooster(BaseEstimator):
 def read_options(booster: MultiscaleBooster, formats: list[Format]) -> Options:
     """Check the options, once the columns have been recorded."""
     checks.check_number("max_rounds", booster.max_rounds, whole=True)
+    checks.check_option("weight_type", booster.weight_type, WEIGHT_TYPES)
     if isinstance(booster.n_pairs, str):
         checks.check_option("n_pairs", booster.n_pairs, ["auto"])
         n_pairs = min(PAIRS_PER_FEATURE * booster.n_features_in_, MAX_AUTO_PAIRS)
@@ -203,28 +208,24 @@ def fit_chunks(
     formats: list[Format],
     make_loss: Callable[..., Any],
     options: Options,
-    y: np.ndarray | None = None,
 ) -> None:
-    """Fit to chunks of `Rows`, in memory or on Dask. `y` only numbers a row in a warning."""
-    sample = draw_sample(chunks, y_is_class=isinstance(booster, ClassifierMixin))
+    """Fit to chunks of `Rows`, in memory or on Dask."""
+    y_is_class = isinstance(booster, ClassifierMixin)
+    sample = draw_sample(chunks, booster.weight_type, y_is_class=y_is_class)
     loss = make_loss(sample.rows.y, sample.rows.weights)
     booster.model_, booster.cv_errors_ = fit_additive(chunks, sample, formats, loss, options)
     for name, column in zip(booster.term_names_, sample.rows.columns, strict=False):
         if column.dtype == object:
-            diagnostics.warn_of_uninformative_text(name, column, sample.n_effective)
-    if not loss.is_robust and sample.rows.offsets is None:
-        diagnostics.warn_of_outliers(
-            sample.rows.y, sample.rows.weights, 1 - booster.cv_errors_[-1], y
-        )
+            diagnostics.warn_of_identifiers(name, column, sample.n_effective)
 
 
 def offsets_for(booster: MultiscaleBooster, offset: Any, n_rows: int) -> np.ndarray | float:
     """What to add to the scores of so many new rows."""
     offsets = read_offset(offset, n_rows, count_outputs(booster))
     if offsets is None and booster.has_offset_:
-        checks.warn(
-            "This model was fitted with an offset, and none is given now, so 0 is used. Pass each "
-            "row's as offset=; for a rate per unit of exposure, pass zeros."
+        raise ValueError(
+            "This model was fitted with an offset, and none is given now. Pass each row's as "
+            "offset=; for a rate per unit of exposure, pass zeros."
         )
     return 0.0 if offsets is None else offsets
 

@@ -8,10 +8,8 @@ multiple of 2^-l; and indicators of single nodes. A text feature has an atom for
 A saved model holds each `Axis` and `Basis` whole, so `_atoms` is free to change.
 """
 
-from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +22,8 @@ from skewlearn._validation.columns import (
     DURATIONS,
     LABELS,
     NUMBERS,
-    PLAIN_NUMBER,
     SECONDS_A_DAY,
     Format,
-    parse,
 )
 
 BATCH_ROWS = 1024  # Bisected in step, within the processor's first cache.
@@ -72,11 +68,15 @@ class Axis:
     has_missing: bool
     kind: str = NUMBERS  # What the values are: numbers, or the days of dates or of durations.
     order: tuple[str, ...] = ()  # The labels' own order, if they were ordered categories.
+    has_zone: bool | None = None  # Whether dates had a time zone. Their values are then in UTC.
+    date_order: str | None = None
 
     @property
     def format(self) -> Format:
         """How to read a column for this axis."""
-        return Format(self.kind if self.labels is None else LABELS)
+        if self.labels is not None:
+            return Format(LABELS, labels=self.labels)
+        return Format(self.kind, has_zone=self.has_zone, date_order=self.date_order)
 
     @property
     def n_known(self) -> int:
@@ -91,10 +91,8 @@ class Axis:
         """Each row's position among the nodes: 2.5 is half way from node 2 to node 3."""
         if self.labels is None:
             return _locate_numbers(column, self.values)
-        exact: dict[str | None, int] = {label: i for i, label in enumerate((*self.labels, None))}
-        for label in set(column) - set(exact):
-            exact[label] = self._loose_nodes.get(_loosely(label), self.n_nodes - 1)
-        return np.fromiter(map(exact.get, column), float, len(column))
+        nodes = {label: node for node, label in enumerate((*self.labels, None))}
+        return np.fromiter(map(nodes.get, column, repeat(self.n_nodes - 1)), float, len(column))
 
     def nodes_in_order(self, limit: int | None = None) -> np.ndarray:
         """The first known nodes. Ordered categories come in their own order, not by frequency."""
@@ -115,16 +113,6 @@ class Axis:
             return (values * SECONDS_A_DAY * 1e6).round().astype("timedelta64[us]")
         return values
 
-    def are_unseen(self, labels: np.ndarray) -> np.ndarray:
-        """Which of these labels have no node of their own."""
-        return self.locate(labels) == self.n_nodes - 1
-
-    @cached_property
-    def _loose_nodes(self) -> dict[Hashable, int]:
-        # Backwards, so that of labels that differ only in how they are written, the commonest wins.
-        backwards = reversed(list(enumerate(self.labels or ())))
-        return {_loosely(label): node for node, label in backwards}
-
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -144,15 +132,6 @@ class Basis:
         least = steps.min(axis=1) if steps.ndim == 3 else steps
         places = self.positions[:-2]
         return least[places[:-1].astype(int)] * np.diff(places)[:, None]
-
-
-def _loosely(label: str) -> Hashable:
-    """The same for "A" and " a", for "01", 1 and 1.0, for True and 1, and for equal dates."""
-    if (moment := parse(label))[0] == DATES:
-        return moment
-    text = label.strip().casefold()
-    text = {"false": "0", "true": "1"}.get(text, text)
-    return Decimal(text) if PLAIN_NUMBER.fullmatch(text) else text
 
 
 def _locate_numbers(column: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -204,7 +183,10 @@ def choose_nodes(column: np.ndarray, weights: np.ndarray, format: Format = PLAIN
     mass = np.bincount(inverse, weights[known])
     places = _warp(values, mass, len(inverse)) if len(values) > 1 else np.zeros(len(values))
     kept = _thin(places, mass, MAX_NODES)
-    return WarpedAxis(Axis(values[kept], None, not known.all(), format.kind), places[kept])
+    axis = Axis(
+        values[kept], None, not known.all(), format.kind, (), format.has_zone, format.date_order
+    )
+    return WarpedAxis(axis, places[kept])
 
 
 def nearest_nodes(positions: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 
 from skewlearn._validation import checks
-from skewlearn._validation.classes import are_plain, find_classes, read_labels
+from skewlearn._validation.classes import are_plain, encode_classes, read_labels
 from skewlearn._validation.frames import as_table
 from skewlearn._validation.weights import check_weights
 from skewlearn.additive.base import MultiscaleBooster, count_outputs, read_offset
@@ -40,6 +40,9 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
     max_rounds : int
         A cap on the rounds, which cross-validation seldom reaches. A fit that does reach it has
         no round left for smoothing.
+    weight_type : {"auto", "counts", "relative"}
+        Whether a row stands for `sample_weight` observations, or is one. "auto" raises an error
+        unless the table shows which, or it hardly matters. See :ref:`the guide <weights>`.
     random_state : int, Generator or None
         The seed of the inner folds.
     verbose : bool
@@ -89,6 +92,7 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
         loss: str = "squared_error",
         monotonic_cst: Any = None,
         max_rounds: int = 400,
+        weight_type: str = "auto",
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
@@ -96,6 +100,7 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
         self.loss = loss
         self.monotonic_cst = monotonic_cst
         self.max_rounds = max_rounds
+        self.weight_type = weight_type
         self.random_state = random_state
         self.verbose = verbose
 
@@ -120,13 +125,15 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
         checks.check_option("loss", self.loss, REGRESSION_LOSSES)
         checks.check_row_order(X, y, sample_weight, groups=groups, offset=offset)
         table = as_table(X)
+        loss = REGRESSION_LOSSES[self.loss]
+        given = () if loss.is_robust else (y, X)
         y = checks.check_target(y, len(table))
-        self.link_ = REGRESSION_LOSSES[self.loss].link
+        self.link_ = loss.link
         weights, offsets = check_weights(sample_weight, len(y)), read_offset(offset, len(y))
         self.has_offset_ = offsets is not None
         if offsets is not None and self.link_ == "identity":
             y, offsets = y - offsets, None
-        return self._fit_table(table, y, weights, groups, offsets, REGRESSION_LOSSES[self.loss])
+        return self._fit_table(table, y, weights, groups, offsets, loss, *given)
 
     def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The fitted mean of y at each row."""
@@ -138,6 +145,7 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """:math:`R^2`: the fraction of y's variance that the predictions explain."""
+        checks.check_row_order(X, y, sample_weight)
         return float(r2_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def _mean(self, scores: np.ndarray) -> np.ndarray:
@@ -151,7 +159,7 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
 
     Parameters
     ----------
-    n_pairs, max_rounds, random_state, verbose
+    n_pairs, max_rounds, weight_type, random_state, verbose
         As in `MultiscaleBoostRegressor`.
     monotonic_cst : dict or array-like, optional
         The same, for the probability of the second of two classes.
@@ -183,12 +191,14 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
         n_pairs: int | str = "auto",
         monotonic_cst: Any = None,
         max_rounds: int = 400,
+        weight_type: str = "auto",
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
         self.n_pairs = n_pairs
         self.monotonic_cst = monotonic_cst
         self.max_rounds = max_rounds
+        self.weight_type = weight_type
         self.random_state = random_state
         self.verbose = verbose
 
@@ -199,16 +209,12 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
         """Fit as `MultiscaleBoostRegressor.fit` does. An offset adds to two classes' log odds."""
         checks.check_row_order(X, y, sample_weight, groups=groups, offset=offset)
         table = as_table(X)
-        labels = read_labels(y, len(table))
-        weights = check_weights(sample_weight, len(labels))
-        self.classes_ = find_classes(labels, weights, y)
-        codes = np.zeros(len(labels))
-        counted = np.arange(len(labels)) if weights is None else np.flatnonzero(weights)
-        codes[counted] = np.searchsorted(self.classes_, labels[counted])
-        offsets = read_offset(offset, len(labels), count_outputs(self))
+        weights = check_weights(sample_weight, len(table))
+        codes, self.classes_ = encode_classes(y, len(table), weights)
+        offsets = read_offset(offset, len(table), count_outputs(self))
         self.has_offset_ = offsets is not None
         make_loss = partial(LogLoss, n_classes=len(self.classes_))
-        return self._fit_table(table, codes, weights, groups, offsets, make_loss)
+        return self._fit_table(table, codes.astype(float), weights, groups, offsets, make_loss)
 
     def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
         """The log odds of the second class or, with more than two, a score for each."""
@@ -236,8 +242,9 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """The accuracy: the fraction of the rows whose class is predicted."""
+        checks.check_row_order(X, y, sample_weight)
         predicted = self.predict(X, offset=offset)
-        labels = read_labels(y, len(predicted))
+        labels = read_labels(y, len(predicted), "y", self.classes_.tolist())
         weights = check_weights(sample_weight, len(labels))
         if are_plain(self.classes_):
             return float(accuracy_score(labels, predicted, sample_weight=weights))

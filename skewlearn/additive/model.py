@@ -15,6 +15,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
@@ -218,8 +219,6 @@ def effect_table(
     model: AdditiveModel, t: int, names: list[str], outputs: list[int], classes: Any
 ) -> Any:
     """Term t, whose features have these names. `classes` name the outputs, if there are several."""
-    import pandas as pd  # Nothing else here needs it, so it is optional.
-
     mass, axes = model.weights[t], [basis.axis for basis in model.term_bases(model.terms[t])]
     margins = [mass] if len(axes) == 1 else [mass.sum(axis=1), mass.sum(axis=0)]
     listed = [_listed_nodes(axis, margin) for axis, margin in zip(axes, margins, strict=True)]
@@ -233,7 +232,8 @@ def effect_table(
     for name, axis, at in zip(names, axes, nodes, strict=True):
         while name in results or name in columns:
             name += " (value)"
-        columns[name] = axis.node_values()[at]
+        values = axis.node_values()[at]
+        columns[name] = pd.DatetimeIndex(values, tz="UTC") if axis.has_zone else values
     return pd.DataFrame(columns | results)
 
 

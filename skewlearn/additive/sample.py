@@ -10,7 +10,6 @@ missing value or an extreme. Otherwise that value would get no node, and no fold
 
 import functools
 import itertools
-import math
 import operator
 from collections import Counter
 from collections.abc import Callable
@@ -21,10 +20,9 @@ import numpy as np
 
 from skewlearn._threads import blocks, in_threads
 from skewlearn._validation import duplicates
-from skewlearn._validation.checks import check_vector
-from skewlearn._validation.columns import is_missing
-from skewlearn._validation.duplicates import hash_rows, reshuffled
-from skewlearn._validation.weights import are_counts, are_heavy, stratified_folds
+from skewlearn._validation.classes import encode_labels, read_labels
+from skewlearn._validation.duplicates import DistinctRows, hash_rows, reshuffled
+from skewlearn._validation.weights import Wholeness, are_heavy, effective_sizes, stratified_folds
 from skewlearn.additive.basis import MAX_LABELS, MAX_NODES
 
 T = TypeVar("T")
@@ -35,8 +33,6 @@ PIECES_AT_ONCE = 16  # Enough to keep threads busy. Their summaries wait in memo
 # Enough to place the nodes and to choose pairs. Rounds on it take milliseconds, and scans of all
 # the rows then correct them.
 SAMPLE_ROWS = 2**16
-# A column with more values than this, not all whole, holds measurements: those never recur.
-MAX_SETTINGS = 50
 
 N_KEYS = 2.0**64
 # Weights add up in buckets by hash, and a frequent row shows as a heavy bucket.
@@ -107,32 +103,37 @@ def make_rows(
     return rows if weights.all() else rows.take(np.flatnonzero(weights))
 
 
-def draw_sample(chunks: Chunks, *, y_is_class: bool = False) -> Sample:
+def draw_sample(chunks: Chunks, weight_type: str, *, y_is_class: bool = False) -> Sample:
     """The distinct rows with the lowest hashes, and the `rare` ones that those would miss.
 
     A row that was surer to be drawn stands for fewer others, and its weight is cut to match.
     """
 
-    def survey(rows: Rows) -> tuple[np.ndarray, bool, np.ndarray]:
-        return _lowest(rows.keys), are_counts(rows.weights), bucket_weights(rows)
+    def survey(rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return _lowest(rows.keys), np.array(Wholeness.of(rows.weights)), bucket_weights(rows)
 
-    keys, counts_rows, buckets = chunks.reduce(
-        survey, lambda a, b: (_lowest(a[0], b[0]), a[1] and b[1], a[2] + b[2])
+    keys, wholeness, buckets = chunks.reduce(
+        survey, lambda a, b: (_lowest(a[0], b[0]), a[1] + b[1], a[2] + b[2])
     )
     if not len(keys):
         raise ValueError("There are no rows to fit. Give at least one a non-zero weight.")
+
+    def sizes(rows: Rows) -> np.ndarray:
+        X = rows.columns if rows.offsets is None else [*rows.columns, rows.offsets]
+        distinct = DistinctRows(X, rows.y, rows.weights, rows.copies, y_is_class)
+        return effective_sizes(weight_type, distinct, Wholeness(*wholeness))[1]
+
     cutoff = keys[:SAMPLE_ROWS][-1]
     rows = _gather(chunks, lambda keys: keys <= cutoff)
     if len(keys) <= SAMPLE_ROWS:
-        copies = rows.weights if counts_rows else rows.copies
-        return Sample(rows, _effective_sizes(rows, copies, y_is_class), True)
+        return Sample(rows, sizes(rows), True)
 
     extra, probabilities = extra_rows(chunks, rows, buckets)
     rows = _merge([rows, _gather(chunks, partial(are_among, extra[extra > cutoff]))])
-    base_probability, weights = float(keys[-1]) / N_KEYS, rows.weights.copy()
-    weights[np.searchsorted(rows.keys, extra)] *= np.minimum(base_probability / probabilities, 1)
-    # Among so many distinct rows, copies can safely count as one.
-    return Sample(rows._replace(weights=weights), np.ones(len(weights)), False)
+    base_probability, cuts = float(keys[-1]) / N_KEYS, np.ones(len(rows.y))
+    cuts[np.searchsorted(rows.keys, extra)] = np.minimum(base_probability / probabilities, 1)
+    n_effective = np.maximum(sizes(rows) * cuts, 1)
+    return Sample(rows._replace(weights=rows.weights * cuts), n_effective, False)
 
 
 def _lowest(*keys: np.ndarray) -> np.ndarray:
@@ -165,22 +166,6 @@ def _merge(parts: list[Rows]) -> Rows:
     _, first, inverse = np.unique(rows.keys, return_index=True, return_inverse=True)
     weights, copies = duplicates.merge_copies(inverse, rows.weights, rows.copies)
     return rows.take(first)._replace(weights=weights, copies=copies)
-
-
-def _effective_sizes(rows: Rows, copies: np.ndarray, y_is_class: bool) -> np.ndarray:
-    if copies.max() == 1:
-        return copies
-    given = rows.columns if rows.offsets is None else [*rows.columns, rows.offsets]
-    x_match = math.prod(map(_column_match_probability, given))
-    return duplicates.effective_sizes(
-        copies, hash_rows(given), rows.y, x_match, y_is_class=y_is_class
-    )
-
-
-def _column_match_probability(column: np.ndarray) -> float:
-    _, counts = np.unique(hash_rows([column]), return_counts=True)
-    is_measured = len(counts) > MAX_SETTINGS and column.dtype != object and (column % 1 > 0).any()
-    return 0.0 if is_measured else float(duplicates.match_probability(counts))
 
 
 def stratified_held_out(rows: Rows, n_effective: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
@@ -333,29 +318,13 @@ def read_groups(groups: Any, weights: np.ndarray | None, n_rows: int) -> np.ndar
     """A whole number for each row's group, from labels of any kind."""
     if isinstance(groups, list | tuple) and not any(isinstance(one, list) for one in groups):
         groups = np.fromiter(groups, object)  # NumPy would split a tuple, and make NaN into "nan".
-    labels = check_vector(groups, n_rows, "groups")
-    counted = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-    if labels.dtype == object:
-        numbers = {label: number for number, label in enumerate(dict.fromkeys(labels[counted]))}
-        codes = np.fromiter(map(numbers.get, labels[counted]), int)
-        are_missing = np.array([is_missing(label) for label in numbers])
-    else:
-        distinct, codes = np.unique(labels[counted], return_inverse=True)
-        are_missing = np.not_equal(distinct, distinct)  # As only NaN and NaT are.
-    n_groups = len(are_missing)
-    if are_missing.any():
+    codes, distinct = encode_labels(read_labels(groups, n_rows, "groups"), weights, "groups")
+    if len(distinct) < MIN_GROUPS:
         raise ValueError(
-            f"groups is missing in row {counted[are_missing[codes].argmax()]}. Drop such rows, or "
-            "give each a group of its own."
-        )
-    if n_groups < MIN_GROUPS:
-        raise ValueError(
-            f"groups has too few groups: {n_groups}, and the inner folds need at least "
+            f"groups has too few groups: {len(distinct)}, and the inner folds need at least "
             f"{MIN_GROUPS}. Use finer groups, or leave groups out and put them in X as a column."
         )
-    numbered = np.zeros(n_rows, int)
-    numbered[counted] = codes
-    return numbered
+    return codes
 
 
 def shuffle_groups(

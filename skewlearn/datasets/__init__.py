@@ -5,6 +5,7 @@ from importlib import resources
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse as sp
 from sklearn.utils import Bunch
@@ -54,8 +55,6 @@ def load(name: str, return_X_y: bool = False, as_frame: bool = False) -> Any:
         table = np.loadtxt(lines[1:], delimiter=",")
         X, y = table[:, :-1].copy(), table[:, -1].copy()
     if as_frame:
-        import pandas as pd
-
         X, y = pd.DataFrame(X, columns=features), pd.Series(y, name=target)
     if return_X_y:
         return X, y

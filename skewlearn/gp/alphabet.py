@@ -5,25 +5,30 @@ At each site the commonest letter has code 0, the other letters that the fit saw
 row has a 1 wherever it differs from the commonest letters, whatever reference the user names.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from skewlearn._threads import blocks
 from skewlearn._validation.checks import check_size, check_unmasked, warn
-from skewlearn._validation.columns import LABELS, PLAIN_NUMBER, Format, read_columns
-from skewlearn._validation.frames import Column, as_frame, as_table, column_names, columns_of
+from skewlearn._validation.frames import (
+    as_frame,
+    as_table,
+    check_has_rows,
+    column_names,
+    columns_of,
+)
+from skewlearn._validation.labels import check_spellings, factorize, spell
 from skewlearn.gp.sequences import MUTATION, SEPARATORS, as_letters
 
 LARGEST_ALPHABET = 25  # The amino acids, a stop and a gap are fewer.
 FEW_FRACTIONS = 8  # So many values that are not whole may well be the settings of an option.
 TEXT_CELLS = 2**24  # Letters turned into bytes at once.
-WHOLE_DECIMAL = re.compile(r"^(-?\d+)\.0+$")
 USE_MUTATIONS = "If they are lists such as 'A12G:K40R', pass them through apply_mutations."
 
 MAX_SUBSTITUTIONS = 6000  # A system of that size takes 0.3 GB, and some seconds to solve.
@@ -37,7 +42,7 @@ class Site(NamedTuple):
 
     labels: list[str]
     cells: np.ndarray
-    is_continuous: bool = False
+    is_declared: bool = True  # Whether its type says that it holds labels, as a category's does.
 
 
 class Sequences(NamedTuple):
@@ -58,6 +63,7 @@ def as_rows(X: Any, in_one_column: bool | None = None) -> Any:
     its strings have one length, and are too many for one site's labels or seldom repeat.
     """
     check_unmasked(X, "X")
+    check_has_rows(X)
     if sparse.issparse(X) and X.ndim == 2 and all(X.shape):
         return sparse.csc_array(X if X.dtype == bool else X.astype(float))
     if isinstance(X, str | bytes | Mapping):
@@ -69,7 +75,7 @@ def as_rows(X: Any, in_one_column: bool | None = None) -> Any:
             return _read_sequences(X)
     table = as_table(X)
     if table.shape[1] == 1 and in_one_column is not False:
-        cells = columns_of(table)[0].cells.tolist()
+        cells = columns_of(table)[0].tolist()
         texts = {cell for cell in cells if isinstance(cell, str | bytes)}
         lengths = {len(text.strip()) for text in texts}
         is_aligned = len(lengths) == 1 and min(lengths) > 1
@@ -83,18 +89,9 @@ def sites_of(X: Any) -> Iterator[Site]:
     if isinstance(X, Sequences):
         return map(_letters_as_site, X.by_site)
     if sparse.issparse(X):  # One column at a time is made dense.
-        columns = (Column(at, X[:, [at]].toarray().ravel()) for at in range(X.shape[1]))
+        columns = (pd.Series(X[:, [at]].toarray().ravel(), name=at) for at in range(X.shape[1]))
         return map(_column_as_site, columns)
     return map(_column_as_site, columns_of(X))
-
-
-def as_labels(cells: np.ndarray) -> list[str | None]:
-    """Cells as text, or None if missing. True, 1, 1.0 and "1" are one label."""
-    if cells.dtype.kind == "f":  # Through text, so that 0.1 is the same in any precision.
-        cells = cells.astype(str).astype(float)
-    labels = read_columns(cells[:, None], [Format(LABELS)])[0]
-    plain = {label: label and WHOLE_DECIMAL.sub(r"\1", label) for label in set(labels)}
-    return list(map((plain | {"False": "0", "True": "1"}).get, labels))
 
 
 def _read_sequences(texts: list[Any]) -> Sequences:
@@ -131,32 +128,17 @@ def _letters_as_site(letters: np.ndarray) -> Site:
     return Site(list(map(chr, np.flatnonzero(occurs))), (np.cumsum(occurs) - 1)[letters])
 
 
-def _column_as_site(column: Column) -> Site:
-    """Only the distinct cells are turned into text."""
-    name, cells, order = column
-    if cells.dtype == object:
-        cells = np.array(as_labels(cells), object)
-        places = {label: place for place, label in enumerate(dict.fromkeys(cells))}
-        distinct, which = np.array(list(places), object), np.fromiter(map(places.get, cells), int)
-    else:
-        distinct = np.unique(cells)
-        which = np.searchsorted(distinct, cells)
-    texts = as_labels(distinct)
-    for place, text in enumerate(texts):
-        if text is None or (cells.dtype.kind == "f" and np.isinf(distinct[place])):
-            raise ValueError(
-                f"Column {name!r} has a missing value (NaN) or infinity in row "
-                f"{np.argmax(which == place)}. Drop that row, or fill in a label such as 'off'."
-            )
-    labels = [str(text).strip() for text in texts]
-    return Site(labels, which, order is None and _are_continuous(labels))
-
-
-def _are_continuous(labels: list[str]) -> bool:
-    if len(labels) <= FEW_FRACTIONS or not all(map(PLAIN_NUMBER.fullmatch, labels)):
-        return False
-    n_fractions = sum(not float(label).is_integer() for label in labels)
-    return len(labels) > LARGEST_ALPHABET or n_fractions > FEW_FRACTIONS
+def _column_as_site(column: pd.Series) -> Site:
+    codes, cells = factorize(column)
+    are_infinite = np.isinf(cells) if cells.dtype.kind == "f" else np.zeros(len(cells), bool)
+    if (are_wrong := np.append(are_infinite, True)[codes]).any():
+        raise ValueError(
+            f"Column {column.name!r} has a missing value (NaN) or infinity in row "
+            f"{are_wrong.argmax()}. Drop that row, or fill in a label such as 'off'."
+        )
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, in column {column.name!r}. Use np.real.")
+    return Site(spell(cells), codes, isinstance(column.dtype, pd.CategoricalDtype))
 
 
 @dataclass(eq=False)
@@ -193,20 +175,14 @@ class Alphabet:
         """Each column's letter, which is empty if it was never seen."""
         return np.array([letter for known in self.letters for letter in [*known[1:], ""]], object)
 
-    def code(self, site: int, label: str) -> int:
-        """A label's code. One that was never seen may be a known one in another letter case."""
-        known = self.letters[site]
-        if label in known:
-            return known.index(label)
-        folded = [letter.casefold() for letter in known]
-        return folded.index(label.casefold()) if label.casefold() in folded else len(known)
+    def codes(self, site: int, labels: Iterable[Any]) -> np.ndarray:
+        """The code of each of these labels."""
+        known = {letter: code for code, letter in enumerate(self.letters[site])}
+        return np.array([known.get(one, len(known)) for one in spell(labels, self.letters[site])])
 
     def encode(self, X: Any) -> sparse.csr_array:
         """The substitutions in rows that `as_rows` has checked."""
-        codes = (
-            np.array([self.code(at, label) for label in site.labels])[site.cells]
-            for at, site in enumerate(sites_of(X))
-        )
+        codes = (self.codes(at, site.labels)[site.cells] for at, site in enumerate(sites_of(X)))
         return _substitutions([_changes(column) for column in codes], self.starts, X.shape[0])
 
     def decode(self, rows: sparse.csr_array) -> np.ndarray:
@@ -248,6 +224,8 @@ def learn_alphabet(X: Any, reference: Any, start: int) -> tuple[Alphabet, sparse
     letters, changes = [], []
     n_substitutions = n_mutations = 0
     for name, site in zip(names, sites_of(X), strict=True):
+        if not site.is_declared:
+            _check_labels(name, site.labels)
         labels, cells = np.unique(site.labels, return_inverse=True)
         counts = np.bincount(cells, np.bincount(site.cells, minlength=len(cells)))
         commonest = counts.argmax()
@@ -261,7 +239,6 @@ def learn_alphabet(X: Any, reference: Any, start: int) -> tuple[Alphabet, sparse
         remedy = fewer if are_sequences else f"Every value counts as a label. {USE_BOOSTER}"
         check_size(n_substitutions, MAX_SUBSTITUTIONS, f"substitutions by site {name}", remedy)
         check_size(n_mutations, MAX_MUTATIONS, f"mutations by site {name}", "Draw fewer rows.")
-        _check_labels(name, letters[-1], site.is_continuous)
 
     alphabet = Alphabet(names, letters, [known[0] for known in letters], are_sequences)
     if reference is not None:
@@ -269,17 +246,17 @@ def learn_alphabet(X: Any, reference: Any, start: int) -> tuple[Alphabet, sparse
     return alphabet, _substitutions(changes, alphabet.starts, X.shape[0])
 
 
-def _check_labels(name: str, labels: list[str], is_continuous: bool) -> None:
-    if is_continuous:
-        warn(
-            f"Column {name!r} has {len(labels):,} different numbers, and each is read as a label "
-            f"with no order. {USE_BOOSTER} If they are labels, use .astype('category')."
-        )
-    elif len(set(map(str.casefold, labels))) < len(labels):
-        warn(
-            f"Column {name!r} has labels that differ only in letter case, and they are kept "
-            "apart. If they mean the same, convert the column with .str.upper()."
-        )
+def _check_labels(name: str, labels: list[str]) -> None:
+    """Refuse measurements, which no other row would share, and doubtful spellings."""
+    if len(labels) > FEW_FRACTIONS:
+        numbers = pd.to_numeric(np.array(labels, object), errors="coerce")
+        is_many = len(labels) > LARGEST_ALPHABET or np.sum(numbers % 1 > 0) > FEW_FRACTIONS
+        if is_many and not np.isnan(numbers).any():
+            raise ValueError(
+                f"Column {name!r} has {len(labels):,} different numbers, and each would be a label "
+                f"with no order. {USE_BOOSTER} If they are labels, use .astype('category')."
+            )
+    check_spellings(labels, f"Column {name!r}")
 
 
 def _read_reference(reference: Any, alphabet: Alphabet) -> list[str]:
@@ -294,13 +271,9 @@ def _read_reference(reference: Any, alphabet: Alphabet) -> list[str]:
     if not isinstance(reference, Iterable) or len(list(reference)) != len(alphabet.sites):
         raise ValueError(f"reference must give one letter for each of {len(alphabet.sites)} sites.")
 
-    labels = as_labels(np.array(list(reference), object))
-    letters, unseen = [], []
-    for site, label in enumerate(map(str, labels)):
-        code, known = alphabet.code(site, label), alphabet.letters[site]
-        letters.append([*known, label][code])
-        if code == len(known):
-            unseen.append(site)
+    sites = zip(reference, alphabet.letters, strict=True)
+    letters = [spell([cell], known)[0] for cell, known in sites]
+    unseen = [site for site, known in enumerate(alphabet.letters) if letters[site] not in known]
     if unseen:
         warn(
             f"No row has the reference's {letters[unseen[0]]!r} at site "

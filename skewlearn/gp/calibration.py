@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special, stats
 
-from skewlearn._validation.checks import warn
 from skewlearn.gp.hyperparameters import MIN_ROWS_TO_JUDGE, PEAKED_FRACTION, tail_fraction
 from skewlearn.gp.likelihood import (
     UNBOUNDED,
@@ -220,19 +219,20 @@ def for_new_measurements(link: Link, data: Targets, held_out: Normal) -> tuple[L
     return link, KnownErrors(heights[order], data.errors[order])
 
 
-def check_intervals(link: Link, data: Targets, held_out: Normal) -> None:
-    """Warn if rows, in order of prediction, miss their held-out intervals too often or too far."""
+def describe_miscalibration(link: Link, data: Targets, held_out: Normal) -> str:
+    """A warning if rows, in order of prediction, miss their held-out intervals often or far."""
     if len(data.y) < MIN_ROWS_TO_JUDGE:
-        return
+        return ""
     below = link.cdf(*data, held_out)
     tails = 2 * np.minimum(below, 1 - below)  # Each row's two-sided tail probability.
     squares = (data.y - link.moments(held_out).mean) ** 2
-    if fault := _too_many_misses(tails) or _too_far(tails, squares):
-        warn(
-            f"The intervals cannot be trusted: when each row is predicted from the rest, {fault}. "
-            "y may have outliers, or peaks that too few rows show. Look at plot.link(model); drop "
-            "any mistakes, give y_err, try the logarithm of y, or measure more rows."
-        )
+    if not (fault := _too_many_misses(tails) or _too_far(tails, squares)):
+        return ""
+    return (
+        f"The intervals cannot be trusted: when each row is predicted from the rest, {fault}. "
+        "y may have peaks that too few rows show. Look at plot.link(model); give y_err, try the "
+        "logarithm of y, or measure more rows."
+    )
 
 
 def _too_many_misses(tails: np.ndarray) -> str | None:

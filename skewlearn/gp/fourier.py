@@ -36,9 +36,8 @@ class BayesianFourierRegressor(BitsRegressor):
     there are more. The kernel is diagonal in the Walsh basis, so every coefficient has a posterior
     in closed form.
 
-    Repeated rows are pooled, and their spread informs the noise. Weights are relative precisions,
-    such as inverse variances. Whole numbers give what the rows written out would: copies that
-    are not independent count as one observation, that much more precise if y supports it.
+    Repeated rows are pooled, and their spread informs the noise. Relative weights are taken as
+    precisions if the marginal likelihood supports that, and otherwise as survey weights.
 
     Where y has rare peaks that the fit cannot explain, the ratios of the rates are tuned on the
     ranks of y if that predicts held-out rows better. Tuning then takes two or three times as long.
@@ -51,7 +50,7 @@ class BayesianFourierRegressor(BitsRegressor):
     ----------
     max_order : int
         List the terms of up to this many bits in `spectrum_`. `predict` uses all orders.
-    binarize, verbose
+    binarize, weight_type, verbose
         As in `MDFTRegressor`.
 
     Attributes
@@ -86,23 +85,32 @@ class BayesianFourierRegressor(BitsRegressor):
     """
 
     def __init__(
-        self, *, max_order: int = 2, binarize: float | None = None, verbose: bool = False
+        self,
+        *,
+        max_order: int = 2,
+        binarize: float | None = None,
+        weight_type: str = "auto",
+        verbose: bool = False,
     ) -> None:
         self.max_order = max_order
         self.binarize = binarize
+        self.weight_type = weight_type
         self.verbose = verbose
 
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Tune the prior, and condition it on the rows."""
         check_number("max_order", self.max_order, whole=True)
-        rows = prepare_rows(*self._check_fit(X, y, sample_weight), flip=False)
-        candidates = interpretations(rows)
-        _check_work(candidates[0].X, self.max_order)
+        outliers: list[str] = []
+        checked = self._check_fit(X, y, sample_weight, outliers.append)
+        candidates = interpretations(prepare_rows(*checked, self.weight_type, flip=False))
+        _check_work(candidates[0].tuned.X, self.max_order)
         terms = all_terms(self.n_features_in_, self.max_order)
 
-        data, prior = hyperparameters.choose_interpretation(candidates, TUNING_ROWS, self.verbose)
-        prior = hyperparameters.guard_against_peaks(data.first(TUNING_ROWS), prior, self.verbose)
+        (tuned, data), prior = hyperparameters.choose_interpretation(
+            candidates, TUNING_ROWS, self.verbose
+        )
+        prior = hyperparameters.guard_against_peaks(tuned.first(TUNING_ROWS), prior, self.verbose)
         posterior = condition(data, prior)
         solving = progress(posterior.factorise(), self.verbose, "Solving", unit=" blocks")
         posterior.factor = list(solving)
@@ -117,7 +125,7 @@ class BayesianFourierRegressor(BitsRegressor):
         self.posterior_, self.centre_, self.scale_ = posterior, data.centre, data.scale
         self.rates_, self.noise_ = prior.rates, data.scale * np.sqrt(prior.noise)
         self.loo_residuals_ = posterior.leave_one_out()
-        _check_calibration(self.loo_residuals_)
+        warn(outliers[0] or _describe_miscalibration(self.loo_residuals_))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -140,16 +148,17 @@ def _check_work(X: sparse.csr_array, max_order: int) -> None:
     check_size(steps, MAX_STEPS, what, f"Lower max_order, or {others}")
 
 
-def _check_calibration(residuals: np.ndarray) -> None:
-    """Warn if the leave-one-out errors are too large, or if a few of them dwarf the rest."""
+def _describe_miscalibration(residuals: np.ndarray) -> str:
+    """A warning if the leave-one-out errors are too large, or if a few of them dwarf the rest."""
     squares = residuals**2
     if len(squares) < MIN_ROWS_TO_JUDGE or squares.mean() < NO_ERRORS:
-        return
+        return ""
     n_worst, fraction = tail_fraction(squares)
-    if fraction > MAX_TAIL_FRACTION or squares.mean() > MAX_MEAN_SQUARE:
-        warn(
-            f"The intervals cannot be trusted. The leave-one-out errors have root mean square "
-            f"{squares.mean() ** 0.5:.1f} where 1 is expected, and the worst {n_worst} of "
-            f"{len(squares)} rows carry {fraction:.0%} of their squares. y may have rare peaks or "
-            "outliers: try LandscapeRegressor, the logarithm or ranks of y, or more rows."
-        )
+    if fraction <= MAX_TAIL_FRACTION and squares.mean() <= MAX_MEAN_SQUARE:
+        return ""
+    return (
+        f"The intervals cannot be trusted. The leave-one-out errors have root mean square "
+        f"{squares.mean() ** 0.5:.1f} where 1 is expected, and the worst {n_worst} of "
+        f"{len(squares)} rows carry {fraction:.0%} of their squares. y may have rare peaks: try "
+        "LandscapeRegressor, the logarithm or ranks of y, or more rows."
+    )

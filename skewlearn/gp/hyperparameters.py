@@ -16,7 +16,7 @@ from scipy import optimize, stats
 
 from skewlearn._threads import step_counter
 from skewlearn.gp import kernel
-from skewlearn.gp.measurements import Measurements
+from skewlearn.gp.measurements import Interpretation, Measurements
 from skewlearn.gp.posterior import KernelPosterior, invert
 
 # The logs of the common rate, the signal and the noise, for z of variance 1. The signal is above
@@ -69,13 +69,13 @@ def tune(
 
 
 def choose_interpretation(
-    interpretations: list[Measurements], n_rows: int, verbose: bool
-) -> tuple[Measurements, Hyperparameters]:
+    interpretations: list[Interpretation], n_rows: int, verbose: bool
+) -> tuple[Interpretation, Hyperparameters]:
     """The most probable interpretation, and its hyperparameters from `n_rows` of its rows."""
-    if len(interpretations) == 1 or not interpretations[0].scale:
-        return interpretations[0], tune(interpretations[0].first(n_rows), verbose)[0]
+    if len(interpretations) == 1 or not interpretations[0].tuned.scale:
+        return interpretations[0], tune(interpretations[0].tuned.first(n_rows), verbose)[0]
     priors, costs = [], []
-    for data in interpretations:
+    for data, _ in interpretations:
         sample = data.first(n_rows)
         prior, cost_of_z = tune(sample, verbose)
         costs.append(_in_units_of_y(cost_of_z, sample))
@@ -88,7 +88,10 @@ def choose_interpretation(
 def condition(data: Measurements, prior: Hyperparameters) -> KernelPosterior:
     """The process with this prior, given these measurements."""
     noise_of_means = np.maximum(prior.noise / data.precisions, MIN_NOISE)
-    return KernelPosterior(data.X, data.z, noise_of_means, prior.rates, prior.signal)
+    true_noise = None if data.true_precisions is None else prior.noise / data.true_precisions
+    return KernelPosterior(
+        data.X, data.z, noise_of_means, prior.rates, prior.signal, true_noise=true_noise
+    )
 
 
 def cost(logs: np.ndarray, data: Measurements) -> tuple[float, np.ndarray]:

@@ -4,14 +4,16 @@ import numbers
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skewlearn._validation import checks
+from skewlearn._validation.diagnostics import describe_outliers
 from skewlearn._validation.frames import check_columns
 from skewlearn.gp.alphabet import Sequences, as_rows, learn_alphabet, warn_of_unseen_letters
-from skewlearn.gp.measurements import check_errors, observe
+from skewlearn.gp.measurements import check_errors, observe, relative_precisions
 from skewlearn.gp.model import find_effects, fit_landscape
 from skewlearn.gp.sequences import check_start
 
@@ -19,7 +21,7 @@ MAX_ROWS = 600_000  # More than every double mutant of a small protein.
 MAX_LEVEL = 0.9999  # The time for an interval grows as its tails shrink.
 
 
-class LandscapeRegressor(RegressorMixin, BaseEstimator):
+class LandscapeRegressor(checks.Regressor, BaseEstimator):
     """A measured landscape over sites with any letters: y is a link of a latent value, plus noise.
 
     The latent is a Gaussian process: an additive function, plus interactions of every order. The
@@ -101,16 +103,18 @@ class LandscapeRegressor(RegressorMixin, BaseEstimator):
         if hasattr(X, "__len__") and not sparse.issparse(X):  # Before they are read.
             _check_rows(len(X))
         checks.check_row_order(X, y, None, y_err=y_err)
-        X = as_rows(X)
-        n_rows = _check_rows(X.shape[0])
-        y, errors = checks.check_target(y, n_rows), check_errors(y_err, n_rows)
-        self._check_sites(X, reset=True)
+        table = as_rows(X)
+        n_rows = _check_rows(table.shape[0])
+        targets, errors = checks.check_target(y, n_rows), check_errors(y_err, n_rows)
+        self._check_sites(table, reset=True)
 
-        alphabet, rows = learn_alphabet(X, self.reference, start)
-        del X
-        data = observe(alphabet, rows, y, errors, rng)
+        alphabet, rows = learn_alphabet(table, self.reference, start)
+        del table
+        outliers = describe_outliers(rows, targets, relative_precisions(errors), y, X)
+        data = observe(rows, targets, errors, rng)
         del rows
-        self.landscape_ = fit_landscape(alphabet, data, self.link == "auto", self.verbose)
+        self.landscape_, warning = fit_landscape(alphabet, data, self.link == "auto", self.verbose)
+        checks.warn(outliers or warning)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -145,8 +149,6 @@ class LandscapeRegressor(RegressorMixin, BaseEstimator):
         Fit the reference's own row too, if you can. Where all rows have as many mutations, nothing
         else fixes a shift that is common to the single effects, and their errors are wide.
         """
-        import pandas as pd  # Nothing else here needs it, so it is optional.
-
         check_is_fitted(self)
         sites, letters, effect, stderr = find_effects(self.landscape_, order)
         name = self.landscape_.alphabet.name

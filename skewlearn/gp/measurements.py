@@ -11,15 +11,15 @@ import numpy as np
 from scipy import sparse, stats
 
 from skewlearn._validation.checks import check_target
-from skewlearn._validation.duplicates import effective_sizes, hash_rows
-from skewlearn._validation.weights import centre_and_scale
-from skewlearn.gp.alphabet import Alphabet
+from skewlearn._validation.duplicates import DistinctRows, hash_rows
+from skewlearn._validation.weights import centre_and_scale, effective_size
 from skewlearn.gp.likelihood import Targets
 from skewlearn.scan.rows import PreparedRows
 
 # The unit of precision is a mean capped at this quantile, so that a row pinned by a huge weight
 # does not push the noise of all the others out of the range that tuning searches.
 CAP_QUANTILE = 0.95
+NEGLIGIBLE = 0.01  # Of the mean weight. Lighter rows fade out of tuning, as they do of the fit.
 MIN_PRECISION = 1e-100  # Of the largest. As good as none, but its noise is still a finite float.
 
 # A y is an outlier if it lies this many ranges beyond all but a few of the rest. In a long tail,
@@ -40,6 +40,7 @@ class Measurements(NamedTuple):
     within_constant: float  # and what the precisions alone add to minus their log likelihood.
     centre: float
     scale: float
+    true_precisions: np.ndarray | None = None  # If the others are only survey weights.
 
     def first(self, n_rows: int) -> "Measurements":
         """A random sample of the rows."""
@@ -50,11 +51,18 @@ class Measurements(NamedTuple):
         return self._replace(X=self.X[rows], z=self.z[rows], precisions=self.precisions[rows])
 
 
-def interpretations(rows: PreparedRows) -> list[Measurements]:
-    """The measurements as their weights describe them and, if that differs, without their copies.
+class Interpretation(NamedTuple):
+    """The measurements on which the prior is tuned, and those on which it is conditioned."""
 
-    A hundred copies that are not independent are one observation. It may be a hundred times
-    as precise as the rest, or it may have been pasted in a hundred times. Only y can tell.
+    tuned: Measurements
+    conditioned: Measurements
+
+
+def interpretations(rows: PreparedRows) -> list[Interpretation]:
+    """The measurements with their weights as precisions and, if that differs, as equally precise.
+
+    An observation of weight 100 may be a hundred times as precise as the rest. Or it may stand for
+    more of a population, or have been pasted in a hundred times. Only y can tell.
     """
     keys = keys_in_any_column_order(rows.X, rows.y)
     n_effective = rows.n_effective
@@ -62,10 +70,40 @@ def interpretations(rows: PreparedRows) -> list[Measurements]:
         # No repeats disagree. Copies would imply that there is no noise, though a table written out
         # twice gives them too.
         n_effective = np.ones(len(keys))
-    found = [_pool(rows, keys, rows.weights / n_effective, n_effective)]
-    if np.ptp(rows.copies / n_effective) > 0:
-        found.append(_pool(rows, keys, rows.weights / rows.copies, n_effective))
+    precision = _in_units(rows.weights / n_effective, n_effective)
+    as_precisions = _pool(rows, keys, precision, n_effective)
+    found = [Interpretation(as_precisions, as_precisions)]
+    if np.ptp(precision) > 0:
+        found.append(_as_survey(rows, keys, n_effective))
     return found
+
+
+def _as_survey(rows: PreparedRows, keys: np.ndarray, n_effective: np.ndarray) -> Interpretation:
+    """Tune on equally precise rows, and condition on weights that sum to Kish's number."""
+    each = rows.weights / rows.copies
+    precision = _in_units(np.minimum(each, NEGLIGIBLE * each.mean()), n_effective)
+    alike = _pool(rows, keys, precision, n_effective)
+    if np.ptp(each) == 0:  # Only copies made the weights differ.
+        return Interpretation(alike, alike)
+    weights = np.maximum(each / each.max(), MIN_PRECISION) * n_effective
+    weights *= effective_size(weights, n_effective * precision) / weights.sum()
+    group = np.unique(keys, return_inverse=True)[1]
+    totals = np.bincount(group, weights)
+    fractions = weights / totals[group]
+    means = rows.mean + rows.scale * np.bincount(group, fractions * rows.z)
+    weighted = alike._replace(
+        z=(means - alike.centre) / (alike.scale or 1),
+        precisions=totals,
+        true_precisions=1 / np.bincount(group, fractions**2 / (n_effective * precision)),
+    )
+    return Interpretation(alike, weighted)
+
+
+def _in_units(precision: np.ndarray, n_effective: np.ndarray) -> np.ndarray:
+    """Relative precisions, with a capped mean of 1."""
+    precision = np.maximum(precision / precision.max(), MIN_PRECISION)
+    capped = np.minimum(precision, np.quantile(precision, CAP_QUANTILE, method="higher"))
+    return precision / np.average(capped, weights=n_effective)
 
 
 def keys_in_any_column_order(X: sparse.csr_array, y: np.ndarray) -> np.ndarray:
@@ -82,11 +120,8 @@ def _pool(
 ) -> Measurements:
     """Pool rows that differ only in y, and give the result a variance of 1.
 
-    Each row stands for `n_effective` observations, and each of those has this relative `precision`.
+    Each row stands for `n_effective` observations, and each of those has this `precision`.
     """
-    precision = np.maximum(precision / precision.max(), MIN_PRECISION)
-    capped = np.minimum(precision, np.quantile(precision, CAP_QUANTILE, method="higher"))
-    precision = precision / np.average(capped, weights=n_effective)
     weights = precision * n_effective
 
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
@@ -139,8 +174,15 @@ def check_errors(y_err: Any, n_rows: int) -> np.ndarray:
     return errors
 
 
+def relative_precisions(errors: np.ndarray) -> np.ndarray | None:
+    """Weights from known errors. A typical one stands in for the noise that they leave out."""
+    if not errors.any():
+        return None
+    typical = np.quantile(errors[errors > 0], 0.5, method="lower")
+    return (typical / np.hypot(errors, typical)) ** 2
+
+
 def observe(
-    alphabet: Alphabet,
     rows: sparse.csr_array,
     y: np.ndarray,
     errors: np.ndarray,
@@ -152,9 +194,7 @@ def observe(
     is_new = np.any([np.diff(values[order]) != 0 for values in (keys, y, errors)], axis=0)
     starts = np.flatnonzero(np.append(True, is_new))
     kept, copies = order[starts], np.diff(starts, append=len(y))
-    n_effective = effective_sizes(
-        copies, keys[kept], y[kept], _row_match_probability(alphabet, rows)
-    )
+    n_effective = DistinctRows(rows[kept], y[kept], copies, copies).observations(copies)
     kept = np.repeat(kept, n_effective.round().astype(int))
 
     distinct, row_of = np.unique(keys[kept], return_inverse=True)
@@ -169,13 +209,6 @@ def observe(
     standardised = np.array([y - centre, errors]) / (spread or 1)
     targets = Targets(*standardised.clip(-MAX_STDS, MAX_STDS))
     return Observations(rows[first], row_of, targets, is_inlier, centre, spread)
-
-
-def _row_match_probability(alphabet: Alphabet, rows: sparse.csr_array) -> float:
-    """That two rows agree, were the sites independent."""
-    frequencies = np.bincount(rows.indices, minlength=rows.shape[1]) / rows.shape[0]
-    of_commonest = 1 - np.bincount(alphabet.site_of, frequencies)
-    return float(np.prod(of_commonest**2 + np.bincount(alphabet.site_of, frequencies**2)))
 
 
 def _are_inliers(y: np.ndarray, errors: np.ndarray) -> np.ndarray:

@@ -104,8 +104,8 @@ class Landscape:
 
 def fit_landscape(
     alphabet: Alphabet, data: Observations, is_nonlinear: bool, verbose: bool
-) -> Landscape:
-    """Choose the orders, fit the latent and the link, and set them against the held-out errors."""
+) -> tuple[Landscape, str]:
+    """Choose the orders, and fit the latent and the link. Any warning of the intervals follows."""
     columns = Columns(alphabet, data.rows)
     prior: AllOrdersPrior | LowOrdersPrior
     if data.rows.shape[0] <= MAX_ROWS:
@@ -130,9 +130,9 @@ def fit_landscape(
     sample = np.union1d(tuning_sample(len(y)), [y.argmin(), y.argmax()])
     sample = sample[np.argsort(predicted[sample], kind="stable")]
     held_out, targets = held_out.take(sample), data.targets.take(sample)
-    calibration.check_intervals(link, targets, held_out)
+    warning = calibration.describe_miscalibration(link, targets, held_out)
     link, known_errors = calibration.for_new_measurements(link, targets, held_out)
-    return Landscape(
+    landscape = Landscape(
         alphabet=alphabet,
         process=process,
         rare_pairs=rare_pairs,
@@ -145,6 +145,7 @@ def fit_landscape(
         frequencies=columns.counts[: data.rows.shape[1]] / data.rows.shape[0],
         sample=np.array([held_out.mean, targets.y]),
     )
+    return landscape, warning
 
 
 def _fit_pairs_to_errors(
@@ -175,7 +176,9 @@ def find_effects(model: Landscape, order: int) -> MutationEffects:
     """
     check_number("order", order, 1, whole=True)
     alphabet = model.alphabet
-    reference = np.array([alphabet.code(*site) for site in enumerate(alphabet.reference)])
+    reference = np.array(
+        [alphabet.codes(at, [one])[0] for at, one in enumerate(alphabet.reference)]
+    )
     codes = np.arange(len(alphabet.site_of)) - alphabet.starts[alphabet.site_of] + 1
     is_back = codes == reference[alphabet.site_of]
     terms = _terms(model, np.flatnonzero(alphabet.is_seen | is_back), order, reference)

@@ -4,8 +4,8 @@ With K the kernel among the rows plus their noise, everything follows from W, th
 Cholesky factor: K^-1 = W' W. A saved model holds the fields of `KernelPosterior`, and not W.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -39,13 +39,18 @@ def invert(K: np.ndarray) -> tuple[np.ndarray, float]:
 
 @dataclass(eq=False)
 class KernelPosterior:
-    """The process given y at distinct rows X, each observed with a variance of `noise`."""
+    """The process given y at distinct rows X, each observed with a variance of `noise`.
+
+    Survey weights set the `noise` but are not precisions. Then `true_noise` holds the variances,
+    and the errors take the sandwich form.
+    """
 
     X: sparse.csr_array
     y: np.ndarray
     noise: np.ndarray
     rates: np.ndarray
     signal: float
+    true_noise: np.ndarray | None = field(default=None, kw_only=True)
 
     @cached_property
     def factor(self) -> list[np.ndarray]:
@@ -81,7 +86,10 @@ class KernelPosterior:
     def leave_one_out(self) -> np.ndarray:
         """Each row's standardised leave-one-out residual."""
         weights, diagonal = self.solved
-        return weights / np.sqrt(diagonal)
+        if self.true_noise is None:
+            return weights / np.sqrt(diagonal)
+        variances = np.maximum(1 / diagonal - self.noise, 0) + self.true_noise
+        return weights / diagonal / np.sqrt(variances)
 
     def predict(self, X: sparse.csr_array, return_std: bool) -> np.ndarray:
         """The mean of f at each row, and its standard deviation if asked for."""
@@ -95,9 +103,21 @@ class KernelPosterior:
         return out
 
     def explained(self, covariances: np.ndarray) -> np.ndarray:
-        """c' K^-1 c for each row c: the variance that y removes from what has these covariances."""
-        whitened = (covariances[:, : W.shape[1]] @ W.T for W in self.factor)
-        return np.sum([np.square(part).sum(axis=1) for part in whitened], axis=0)
+        """For each row c, the variance that y removes from what has these covariances with it.
+
+        That is c' K^-1 c, plus a' (noise - true_noise) a, where a = K^-1 c are the rows' weights.
+        """
+        return self._explained(covariances[:, : W.shape[1]] @ W.T for W in self.factor)
+
+    def _explained(self, whitened: Iterable[np.ndarray]) -> np.ndarray:
+        """The same from W c, in blocks."""
+        known: Any = 0.0
+        a = np.zeros((1, 0))
+        for part, W in zip(whitened, self.factor, strict=True):
+            known = known + np.einsum("ij,ij->i", part, part)
+            if self.true_noise is not None:
+                a = np.pad(a, [(0, 0), (0, len(W))]) + part @ W
+        return known if self.true_noise is None else known + a**2 @ (self.noise - self.true_noise)
 
     def coefficients(self, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean lambda psi' K^-1 y, and the root of lambda - lambda^2 psi' K^-1 psi."""
@@ -109,9 +129,8 @@ class KernelPosterior:
             sums[part] = weights.sum() - 2 * (odd @ weights)  # psi is 1 - 2 odd.
             if SPARSE_COST * odd.nnz > np.prod(odd.shape):
                 odd = odd.toarray()
-            for W in self.factor:
-                whitened = W.sum(axis=1) - 2 * (odd[:, : W.shape[1]] @ W.T)
-                known[part] += np.einsum("ij,ij->i", whitened, whitened)
+            whitened = (W.sum(axis=1) - 2 * (odd[:, : W.shape[1]] @ W.T) for W in self.factor)
+            known[part] = self._explained(whitened)
         return prior * sums, np.sqrt(np.maximum(prior - prior**2 * known, 0))
 
     def kernel(self, A: sparse.csr_array, stop: int | None = None) -> np.ndarray:

@@ -13,10 +13,10 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, stats
 
-from skewlearn._validation.checks import warn
-from skewlearn._validation.columns import is_missing
+from skewlearn._validation.checks import check_option
 
 LETTERS = 2**21  # More than Unicode has, so position * LETTERS + letter names a substitution.
 
@@ -31,7 +31,11 @@ MANY_MEETINGS = 12
 
 
 def encode_sequences(
-    sequences: Iterable[str], reference: str, *, feature_names: Iterable[str] | None = None
+    sequences: Iterable[str],
+    reference: str,
+    *,
+    feature_names: Iterable[str] | None = None,
+    handle_unknown: str = "error",
 ) -> tuple[sparse.csr_array, list[str]]:
     """Turn aligned sequences into a sparse 0/1 matrix and its columns' names.
 
@@ -48,8 +52,11 @@ def encode_sequences(
         Each as long as the reference.
     reference : str
     feature_names : list of str, optional
-        The columns to use, such as those of the training rows. Any other substitution is left
-        out, with a warning. By default there is a column for each substitution that occurs.
+        The columns to use, such as those of the training rows. By default there is a column for
+        each substitution that occurs.
+    handle_unknown : {"error", "ignore"}
+        For a substitution that is not in `feature_names`: raise an error, or read that position
+        as the reference.
 
     Examples
     --------
@@ -58,6 +65,7 @@ def encode_sequences(
     >>> names, X.toarray().tolist()
     (['A1G', 'C2T'], [[0, 0], [0, 1], [1, 0], [1, 1]])
     """
+    check_option("handle_unknown", handle_unknown, ("error", "ignore"))
     check_one_column(sequences, "sequences")
     reference = as_letters(reference, "The reference")
     codes, starts = [], [0]
@@ -78,10 +86,10 @@ def encode_sequences(
     names = seen_names if feature_names is None else list(map(str, feature_names))
     columns = _columns(names, reference)
     unknown = [name for name in seen_names if name not in columns]
-    if unknown:
-        warn(
-            f"{len(unknown)} substitutions, such as {unknown[0]}, are not in feature_names and "
-            "were left out: those positions are read as the reference."
+    if unknown and handle_unknown == "error":
+        raise ValueError(
+            f"{len(unknown)} substitutions, such as {unknown[0]}, are not in feature_names. Drop "
+            "those sequences, or pass handle_unknown='ignore' to read them as the reference there."
         )
     column = np.array([columns.get(name, -1) for name in seen_names], np.int32)[found]
     rows = np.repeat(np.arange(len(starts) - 1, dtype=np.int32), np.diff(starts))
@@ -144,7 +152,12 @@ def apply_mutations(mutations: Iterable[Any], reference: str, *, start: int = 1)
     """
     check_one_column(mutations, "mutations")
     reference, start = as_letters(reference, "The reference"), check_start(start)
-    cells = mutations.to_pylist() if hasattr(mutations, "to_pylist") else mutations
+    cells = mutations.to_pylist() if hasattr(mutations, "to_pylist") else list(mutations)
+    if len(cells) > 1 and all(pd.isna(cell) is True or not str(cell).strip() for cell in cells):
+        raise ValueError(
+            "Every cell of mutations is empty. Check that it is the right column; if all the rows "
+            "are the reference, write 'wt'."
+        )
     known: dict[str, Mutation] = {}  # Most recur many times, and each is read once.
     rows = [_parse(cell, row, known) for row, cell in enumerate(cells)]
     _check_against(reference, start, set(known.values()), rows)
@@ -169,7 +182,7 @@ def _parse(cell: Any, row: int, known: dict[str, Mutation]) -> list[Mutation]:
     if isinstance(cell, list | tuple | np.ndarray):
         cell = " ".join(as_letters(item, f"A mutation in row {row}") for item in cell)
     # Readers of CSV files turn an empty cell into a missing value.
-    text = "" if is_missing(cell) else as_letters(cell, f"The list in row {row}")
+    text = "" if pd.isna(cell) is True else as_letters(cell, f"The list in row {row}")
     by_site: dict[int, Mutation] = {}
     for word in SEPARATORS.split(text):
         if word in NO_MUTATION:

@@ -12,7 +12,6 @@ from scipy import sparse
 
 from skewlearn._threads import step_counter
 from skewlearn._validation.checks import atomic, check_number, check_size, generator
-from skewlearn._validation.diagnostics import warn_of_outliers
 from skewlearn._validation.weights import stratified_folds
 from skewlearn.lasso.path import Path, PathPoint
 from skewlearn.scan.loops import count_visits
@@ -50,7 +49,7 @@ class FourierLassoCV(BitsRegressor):
         The most bits in a term; at most 12.
     random_state : int, Generator or None
         The seed of the five inner folds.
-    binarize, verbose
+    binarize, weight_type, verbose
         As in `MDFTRegressor`.
 
     Attributes
@@ -77,11 +76,13 @@ class FourierLassoCV(BitsRegressor):
         *,
         max_order: int = 2,
         binarize: float | None = None,
+        weight_type: str = "auto",
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:
         self.max_order = max_order
         self.binarize = binarize
+        self.weight_type = weight_type
         self.random_state = random_state
         self.verbose = verbose
 
@@ -89,7 +90,7 @@ class FourierLassoCV(BitsRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Lower the penalty until the held-out error stops falling."""
         check_number("max_order", self.max_order, whole=True)
-        rows = prepare_rows(*self._check_fit(X, y, sample_weight), flip=True)
+        rows = prepare_rows(*self._check_fit(X, y, sample_weight), self.weight_type, flip=True)
         order = min(self.max_order, int(np.diff(rows.X.indptr).max()))
         remedy = "Lower max_order."
         check_size(order, MAX_SEARCHED_ORDER, "bits in one term", remedy)
@@ -104,7 +105,6 @@ class FourierLassoCV(BitsRegressor):
         self._set_spectrum(TermArrays(*substitute(best.terms, values, 0.5, flipped - 0.5)))
         self.alpha_, self.l1_ratio_ = best.alpha, best.l1_ratio
         self.cv_score_ = 1 - best.error if best.error < np.inf else 0.0
-        warn_of_outliers(rows.y, rows.weights, self.cv_score_, y)
         return self
 
     def _best_fit(self, rows: PreparedRows, std: float, order: int) -> tuple[PathPoint, np.ndarray]:

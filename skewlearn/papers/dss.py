@@ -31,7 +31,7 @@ class DSSRegressor(SingleScanRegressor):
 
     Parameters
     ----------
-    max_order, terms, threshold, binarize, verbose
+    max_order, terms, threshold, binarize, weight_type, verbose
         As in `MDFTRegressor`.
     empty_cells : {"omit", "renormalize", "mean", "zero"}
         For a term with an empty cell: leave it out, average over the occupied cells alone, or
@@ -61,6 +61,7 @@ class DSSRegressor(SingleScanRegressor):
         empty_cells: str = "omit",
         debias: bool = False,
         binarize: float | None = None,
+        weight_type: str = "auto",
         verbose: bool = False,
     ) -> None:
         self.max_order = max_order
@@ -69,6 +70,7 @@ class DSSRegressor(SingleScanRegressor):
         self.empty_cells = empty_cells
         self.debias = debias
         self.binarize = binarize
+        self.weight_type = weight_type
         self.verbose = verbose
 
     def _estimate(self, tally: Tally) -> Estimates:
@@ -179,7 +181,7 @@ def _sum_variances(cells: np.ndarray, factors: np.ndarray, fallback: float) -> n
     all_squares, all_dof = np.zeros(n_terms), np.zeros(n_terms)
     for u in range(n_cells):
         for j in range(n_terms):
-            explained = cells[SUM, u, j] ** 2 / max(counts[u, j], 1.0)
+            explained = cells[SUM, u, j] ** 2 / max(counts[u, j], TINY)
             squares[u, j] = max(cells[SQUARES, u, j] - explained, 0.0)
             dof[u, j] = max(counts[u, j] - 1, 0.0)
             all_squares[j] += squares[u, j]

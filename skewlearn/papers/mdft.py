@@ -26,6 +26,9 @@ class MDFTRegressor(SingleScanRegressor):
         Drop each non-constant term whose absolute coefficient is at most this, in units of y.
     binarize : float, optional
         Read values above this as 1 and the rest as 0. By default only 0 and 1 are accepted.
+    weight_type : {"auto", "counts", "relative"}
+        Whether a row stands for `sample_weight` observations, or is one. "auto" raises an error
+        unless the table shows which, or it hardly matters. See :ref:`the guide <weights>`.
     verbose : bool
         Show a progress bar.
 
@@ -54,12 +57,14 @@ class MDFTRegressor(SingleScanRegressor):
         terms: Iterable[Term] | None = None,
         threshold: float = 0.0,
         binarize: float | None = None,
+        weight_type: str = "auto",
         verbose: bool = False,
     ) -> None:
         self.max_order = max_order
         self.terms = terms
         self.threshold = threshold
         self.binarize = binarize
+        self.weight_type = weight_type
         self.verbose = verbose
 
     def _estimate(self, tally: Tally) -> Estimates:

@@ -1,6 +1,7 @@
 """The Fourier paper's resampling: a fresh sample for each term, with its cells equally likely."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from skewlearn._threads import progress
 from skewlearn._validation.checks import atomic, generator
 from skewlearn.papers.dss import dss
 from skewlearn.papers.termwise import TermwiseRegressor
+from skewlearn.scan.loops import COUNT, WEIGHT
 from skewlearn.scan.rows import distinct_rows
 from skewlearn.scan.tally import cell_signs, scan_bits
 from skewlearn.walsh.terms import Term, Terms
@@ -24,7 +26,7 @@ class ResamplingRegressor(TermwiseRegressor):
 
     Parameters
     ----------
-    max_order, terms, threshold, binarize, verbose
+    max_order, terms, threshold, binarize, weight_type, verbose
         As in `MDFTRegressor`.
     empty_cells : {"renormalize", "omit", "mean", "zero"}
         As in `DSSRegressor`. Left to itself, resampling renormalises.
@@ -51,6 +53,7 @@ class ResamplingRegressor(TermwiseRegressor):
         threshold: float = 0.0,
         empty_cells: str = "renormalize",
         binarize: float | None = None,
+        weight_type: str = "auto",
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
@@ -59,19 +62,24 @@ class ResamplingRegressor(TermwiseRegressor):
         self.threshold = threshold
         self.empty_cells = empty_cells
         self.binarize = binarize
+        self.weight_type = weight_type
         self.random_state = random_state
         self.verbose = verbose
 
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Draw a sample for each term. N is the number of rows, which whole weights count."""
+        """Draw a sample for each term. N is the number of rows, or the sum of counts."""
         self._check_options()
         X, y, weights = self._check_fit(X, y, sample_weight)
         tally = scan_bits(X, y, weights, self.max_order, self.terms)
+        tally = replace(tally, counts_rows=self._counts_rows(X, y, weights))
         found = dss(tally, self.empty_cells)  # For its list of terms and its errors.
-        X, y, weights, _ = distinct_rows(X, y, weights)
+        n_rows = tally.table[0, WEIGHT if tally.counts_rows else COUNT]
+        n_draws = round(np.clip(n_rows, 1, MAX_DRAWS))
+        if weights is not None and not tally.counts_rows:
+            weights = weights / weights.max()  # So that their unit changes no draw.
+        X, y, weights, *_ = distinct_rows(X, y, weights)
         columns = X.tocsc()
-        n_draws = round(min(weights.sum(), MAX_DRAWS))
         fill = np.average(y, weights=weights) if self.empty_cells == "mean" else 0.0
         unit = np.abs(y).max() or 1.0  # Keeps the squares below from overflowing.
         rng, terms = generator(self.random_state), Terms(found.terms)

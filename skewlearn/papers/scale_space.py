@@ -8,16 +8,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skewlearn._numba import compiled
 from skewlearn._threads import in_threads, progress
 from skewlearn._validation import checks
-from skewlearn._validation.columns import Format, find_format, read_columns
-from skewlearn._validation.frames import as_table, check_columns, column_names, columns_of
-from skewlearn._validation.weights import centre_and_scale, check_weights, in_rows
+from skewlearn._validation.columns import Format, read_columns
+from skewlearn._validation.diagnostics import describe_outliers
+from skewlearn._validation.duplicates import hash_rows
+from skewlearn._validation.frames import as_table, check_columns, column_names
+from skewlearn._validation.weights import centre_and_scale, check_weights
 
 _STEPS = 8  # A window moves by an eighth of its length, so neighbouring bumps overlap closely.
 _CUTOFF = 8.0  # This many widths from its centre a bump is below 2e-14, and the search skips it.
@@ -28,7 +31,7 @@ _SQUARINGS = 8  # Within reach, seven terms of exp's series are enough for an ex
 _SHRUNK_EXPONENT = -0.5 / 2**_SQUARINGS
 
 
-class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
+class ScaleSpaceBooster(checks.Regressor, BaseEstimator):
     r"""Park and Reddy's booster: a sum of Gaussian bumps, fitted from wide to narrow.
 
     .. math:: F(x) = \bar y + \sum_t a_t \exp\left(-\frac{(x_{j_t} - c_t)^2}{2 s_t^2}\right)
@@ -84,6 +87,8 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
     True
     """
 
+    _formats: list[Format]
+
     def __init__(
         self,
         *,
@@ -103,7 +108,7 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
 
     @checks.atomic
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit to numbers or dates. Windows count weight, and relative weights average 1."""
+        """Fit to numbers or dates. Windows count weight, in units of the median distinct row's."""
         checks.check_number("n_rounds", self.n_rounds, whole=True)
         checks.check_number("min_window", self.min_window, 1, whole=True)
         schedules = ("scale-space", "static", "random", "exhaustive")
@@ -111,8 +116,11 @@ class ScaleSpaceBooster(RegressorMixin, BaseEstimator):
         if self.schedule == "static":
             checks.check_number("window", self.window, 1, whole=True)
         checks.check_row_order(X, y, sample_weight)
-        X = read_numbers(self, X, reset=True)
-        X, y, weights = _weighted_rows(X, checks.check_target(y, len(X)), sample_weight)
+        table = read_numbers(self, X, reset=True)
+        targets = checks.check_target(y, len(table))
+        weights = check_weights(sample_weight, len(table))
+        checks.warn(describe_outliers(list(table.T), targets, weights, y, X))
+        X, y, weights = _weighted_rows(table, targets, weights)
 
         self.intercept_, scale = centre_and_scale(y, weights)
         residual = y / scale - self.intercept_ / scale
@@ -170,9 +178,9 @@ def read_numbers(model: ScaleSpaceBooster, X: Any, *, reset: bool = False) -> np
     """X as finite floats, or an error that names the column."""
     table = as_table(X)
     check_columns(model, table, reset=reset)
+    columns, formats = read_columns(table, None if reset else model._formats)
     if reset:
-        model.kinds_ = [find_format(column).kind for column in columns_of(table)]
-    columns = read_columns(table, list(map(Format, model.kinds_)))
+        model._formats, model.kinds_ = formats, [format.kind for format in formats]
     for name, x in zip(column_names(table) or range(len(columns)), columns, strict=True):
         if x.dtype == object or np.isnan(x).any():
             raise ValueError(
@@ -190,13 +198,13 @@ def bump_of_each_round(model: ScaleSpaceBooster, X: np.ndarray) -> Iterator[np.n
 
 
 def _weighted_rows(
-    X: np.ndarray, y: np.ndarray, sample_weight: Any
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows that count, and how many times each does."""
-    weights = check_weights(sample_weight, len(X))
-    if weights is not None:
-        X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-    return X, y, in_rows(weights, len(X))
+    """The rows that count, and their weights in a unit that makes repeats and any scale alike."""
+    weights = np.ones(len(y)) if weights is None else weights / weights.max()
+    X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+    totals = np.bincount(pd.factorize(hash_rows([*X.T, y]))[0], weights)
+    return X, y, weights / np.quantile(totals, 0.5, method="lower")
 
 
 def bump(x: np.ndarray, centre: float, width: float) -> np.ndarray:

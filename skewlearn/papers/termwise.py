@@ -1,15 +1,24 @@
 """What the Fourier paper's three estimators share: each estimates every term on its own."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skewlearn._validation.checks import atomic, check_number, check_option
+from skewlearn._validation.checks import atomic, check_number, check_option, warn
+from skewlearn._validation.columns import FEW_LEVELS
 from skewlearn._validation.frames import check_columns, column_names
-from skewlearn.scan.loops import COUNT
+from skewlearn._validation.weights import (
+    AMBIGUOUS,
+    SMALL_TOTAL,
+    WEIGHT_TYPES,
+    Wholeness,
+    are_counts,
+)
+from skewlearn.scan.loops import COUNT, WEIGHT
 from skewlearn.scan.regressor import BitsRegressor
-from skewlearn.scan.rows import check_rows
+from skewlearn.scan.rows import check_rows, distinct_rows
 from skewlearn.scan.tally import (
     ROUNDING,
     Tally,
@@ -20,6 +29,7 @@ from skewlearn.scan.tally import (
     scan_bits,
     scanned_terms,
 )
+from skewlearn.walsh.bits import Bits, to_csr
 from skewlearn.walsh.terms import Term, TermArrays, Terms
 
 EMPTY_CELL_RULES = ("omit", "renormalize", "mean", "zero")
@@ -69,8 +79,22 @@ class TermwiseRegressor(BitsRegressor):
 
     def _check_options(self) -> None:
         check_number("threshold", self.threshold)
+        check_option("weight_type", self.weight_type, WEIGHT_TYPES)
         check_option("empty_cells", getattr(self, "empty_cells", "omit"), EMPTY_CELL_RULES)
         check_option("debias", getattr(self, "debias", False), (False, True))
+
+    def _counts_rows(
+        self, bits: Bits, y: np.ndarray, weights: np.ndarray | None, *, is_batch: bool = False
+    ) -> bool:
+        """Whether the weights count rows. Those of several batches do if each batch's do."""
+        if self.weight_type != "auto" or weights is None:
+            return self.weight_type != "relative"
+        given = Wholeness.of(weights)
+        if is_batch:
+            if len(y) <= FEW_LEVELS:  # Too few to show anything but whether they are whole.
+                return given.n_whole == given.n_weights
+            given = given._replace(n_near=0)  # The batches together may have any total.
+        return are_counts("auto", distinct_rows(to_csr(bits), y, weights), given)
 
     def _usable(self, found: Estimates) -> np.ndarray:
         """Which terms the rule for empty cells lets stand."""
@@ -92,7 +116,7 @@ class SingleScanRegressor(TermwiseRegressor):
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Scan the rows once, and estimate the spectrum."""
-        tally = scan_chunk(self, X, y, sample_weight, empty=False)
+        tally = scan_chunk(self, X, y, sample_weight, is_batch=False)
         check_columns(self, X, reset=True)
         fit_tally(self, tally)
         return self
@@ -102,7 +126,14 @@ class SingleScanRegressor(TermwiseRegressor):
         """Add rows. The result is that of one fit to all the rows so far."""
         tally = scan_chunk(self, X, y, sample_weight)
         check_columns(self, X, reset=not hasattr(self, "tally_"))
-        fit_tally(self, self.tally_ + tally if hasattr(self, "tally_") else tally)
+        if hasattr(self, "tally_"):
+            is_short = tally.n_rows <= FEW_LEVELS and tally.table[0, WEIGHT] > tally.n_rows
+            tally = self.tally_ + tally
+            if self.weight_type != "auto":
+                tally = replace(tally, counts_rows=self.weight_type == "counts")
+            elif is_short and tally.counts_rows and tally.table[0, WEIGHT] >= SMALL_TOTAL:
+                raise ValueError(AMBIGUOUS)  # Short batches cannot show a table of counts.
+        fit_tally(self, tally)
         return self
 
     def _estimate(self, tally: Tally) -> Estimates:
@@ -110,12 +141,20 @@ class SingleScanRegressor(TermwiseRegressor):
 
 
 def scan_chunk(
-    model: SingleScanRegressor, X: Any, y: Any, sample_weight: Any, *, empty: bool = True
+    model: SingleScanRegressor,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    is_batch: bool = True,
+    report: Callable[[str], None] = warn,
 ) -> Tally:
     """The first half of a fit, which Dask's workers do: a chunk's sufficient statistics."""
     model._check_options()
-    rows = check_rows(X, y, sample_weight, model.binarize, empty=empty)
-    return scan_bits(*rows, model.max_order, model.terms, column_names(X), model.verbose)
+    rows = check_rows(X, y, sample_weight, model.binarize, empty=is_batch, report=report)
+    counts_rows = model._counts_rows(*rows, is_batch=is_batch)
+    tally = scan_bits(*rows, model.max_order, model.terms, column_names(X), model.verbose)
+    return replace(tally, counts_rows=counts_rows)
 
 
 def fit_tally(model: SingleScanRegressor, tally: Tally) -> None:

@@ -77,6 +77,7 @@ def lay_out(feature: Axis, axis: Any, name: str, *, with_missing: bool = True) -
         x = ticks = np.arange(len(nodes), dtype=float)
         labels = [literal(feature.labels[node]) for node in nodes]
     elif feature.kind == DATES:
+        name += " (UTC)" * bool(feature.has_zone)
         x = x + dates.date2num(np.datetime64(0, "D"))  # matplotlib's epoch is a setting.
         if is_continuous and DATE_RANGE[0] < feature.values[0] < feature.values[-1] < DATE_RANGE[1]:
             axis.axis_date("UTC")

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._validation.checks import check_number, check_target
+from skewlearn._validation.checks import check_number, check_row_order, check_target
 from skewlearn._validation.columns import NUMBERS
 from skewlearn._validation.frames import as_table, columns_of
 from skewlearn.additive.base import MultiscaleBooster, find_outputs, find_term, offsets_for
@@ -244,8 +245,6 @@ def _one_row(row: Any, names: Any) -> Any:
     if np.ndim(row) == 1:
         row = [list(row)]
         if names is not None:
-            import pandas as pd  # A model has names only if it was fitted to a frame.
-
             row = pd.DataFrame(row, columns=names)
     if (n_rows := len(as_table(row))) != 1:
         raise ValueError(f"plot.explain draws one row, not {n_rows}. Pass one, such as X[:1].")
@@ -254,17 +253,18 @@ def _one_row(row: Any, names: Any) -> Any:
 
 def _step_names(model: Any, X: Any) -> list[str]:
     """Each feature's name with its value, and then each pair's name."""
-    cells = [column.cells[0] for column in columns_of(as_table(X))]
+    cells = [column.iloc[0] for column in columns_of(as_table(X))]
     own = [f"{name} = {_text(cell)}" for name, cell in zip(model.term_names_, cells, strict=False)]
     return own + model.term_names_[len(own) :]
 
 
 def _text(cell: Any) -> str:
-    if isinstance(cell, np.datetime64):
-        return str(np.datetime_as_string(cell, unit="auto"))
-    if isinstance(cell, numbers.Real) and not isinstance(cell, numbers.Integral):
-        return "missing" if np.isnan(float(cell)) else f"{float(cell):.6g}"
-    return "missing" if cell is None else str(cell)
+    if pd.isna(cell):
+        return "missing"
+    if isinstance(cell, pd.Timestamp) and cell.tz is None:
+        return str(np.datetime_as_string(cell.to_datetime64(), unit="auto"))
+    is_fraction = isinstance(cell, numbers.Real) and not isinstance(cell, numbers.Integral)
+    return f"{float(cell):.6g}" if is_fraction else str(cell)
 
 
 def booster(
@@ -297,6 +297,7 @@ def booster(
     check_is_fitted(model)
     if y is not None and X is None:
         raise ValueError("y was given without X. Pass both to draw the rows.")
+    check_row_order(X, y, None)
     if n_rounds is not None:
         check_number("n_rounds", n_rounds, whole=True)
     positions = range(model.n_features_in_)

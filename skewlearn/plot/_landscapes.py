@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._validation.columns import PLAIN_NUMBER
 from skewlearn.gp.landscape import LandscapeRegressor
 from skewlearn.gp.likelihood import Normal
 from skewlearn.gp.model import Landscape, find_effects
@@ -101,7 +101,7 @@ def _ticks(landscape: Landscape, sites: np.ndarray) -> tuple[range, list[str]]:
 
 
 def _numbers_first(label: str) -> tuple[float, str]:
-    return float(label) if PLAIN_NUMBER.fullmatch(label) else np.inf, label
+    return float(np.fmin(pd.to_numeric(label, errors="coerce"), np.inf)), label
 
 
 def _landscape_of(model: Any) -> Landscape:

@@ -1,12 +1,14 @@
 """The base of the estimators that take bits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from skewlearn._validation.checks import Regressor, warn
 from skewlearn._validation.frames import check_columns
 from skewlearn.scan.rows import check_rows
 from skewlearn.walsh.bits import check_bits, to_csr
@@ -15,10 +17,11 @@ from skewlearn.walsh.spectrum import Spectrum, from_arrays
 from skewlearn.walsh.terms import TermArrays
 
 
-class BitsRegressor(RegressorMixin, BaseEstimator):
+class BitsRegressor(Regressor, BaseEstimator):
     """A subclass's `fit` begins with `_check_fit`, and ends with `_set_spectrum`."""
 
     binarize: float | None
+    weight_type: str
     spectrum_: Spectrum
 
     def predict(self, X: Any) -> np.ndarray:
@@ -27,9 +30,9 @@ class BitsRegressor(RegressorMixin, BaseEstimator):
         return evaluate(self.spectrum_.arrays.terms, self.spectrum_.arrays.values, bits)
 
     def _check_fit(
-        self, X: Any, y: Any, sample_weight: Any
+        self, X: Any, y: Any, sample_weight: Any, report: Callable[[str], None] = warn
     ) -> tuple[sparse.csr_array, np.ndarray, np.ndarray | None]:
-        bits, y, weights = check_rows(X, y, sample_weight, self.binarize)
+        bits, y, weights = check_rows(X, y, sample_weight, self.binarize, report=report)
         check_columns(self, X, reset=True)
         return to_csr(bits), y, weights
 

@@ -1,19 +1,22 @@
 """Rows of bits, checked, merged and standardised in one way for every estimator."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skewlearn._threads import blocks
-from skewlearn._validation.checks import check_row_order, check_target
-from skewlearn._validation.duplicates import (
+from skewlearn._validation.checks import check_row_order, check_target, warn
+from skewlearn._validation.diagnostics import describe_outliers
+from skewlearn._validation.duplicates import DistinctRows, hash_rows, merge_copies
+from skewlearn._validation.weights import (
+    MAX_COUNT,
+    Wholeness,
+    centre_and_scale,
+    check_weights,
     effective_sizes,
-    hash_rows,
-    match_probability,
-    merge_copies,
 )
-from skewlearn._validation.weights import are_counts, centre_and_scale, check_weights, in_rows
 from skewlearn.walsh.bits import Bits, check_bits, to_csr
 
 DENSE_CELLS = 2**24  # Bits made dense at a time, to flip their columns.
@@ -21,35 +24,45 @@ MAJORITY = 0.5 * (1 + 1e-12)  # Just over half, so that rounding cannot flip an 
 
 
 def check_rows(
-    X: Any, y: Any, sample_weight: Any, binarize: float | None = None, *, empty: bool = False
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    binarize: float | None = None,
+    *,
+    empty: bool = False,
+    report: Callable[[str], None] | None = warn,
 ) -> tuple[Bits, np.ndarray, np.ndarray | None]:
-    """Bits, targets and weights, less the rows of weight 0. `empty` allows none to be left."""
+    """Bits, targets and weights, less the rows of weight 0. `empty` allows none to be left.
+
+    `report` is given the description of any outliers.
+    """
     check_row_order(X, y, sample_weight)
     bits = check_bits(X, binarize, min_rows=0 if empty else 1)
-    y = check_target(y, bits.shape[0])
-    weights = check_weights(sample_weight, len(y), all_zero=empty)
+    targets = check_target(y, bits.shape[0])
+    weights = check_weights(sample_weight, len(targets), all_zero=empty)
+    if report:
+        report(describe_outliers(bits, targets, weights, y, X))
     if weights is None or weights.all():
-        return bits, y, weights
+        return bits, targets, weights
     kept = np.flatnonzero(weights)
-    return bits[kept], y[kept], weights[kept]
+    return bits[kept], targets[kept], weights[kept]
 
 
-def distinct_rows(
-    X: sparse.csr_array, y: np.ndarray, weights: np.ndarray | None
-) -> tuple[sparse.csr_array, np.ndarray, np.ndarray, np.ndarray]:
-    """Merge rows with equal X and y, and sort them, so that their order cannot matter.
-
-    Returns X, y, the weights in units of one row, and where each given row went.
-    """
+def distinct_rows(X: sparse.csr_array, y: np.ndarray, weights: np.ndarray | None) -> DistinctRows:
+    """Merge rows with equal X and y, and sort them, so that their order cannot matter."""
     order = np.argsort(y)
     is_new = np.append(True, np.diff(y[order]) != 0)
     if not is_new.all():  # Only then need X be read.
         keys = hash_rows(X)
         order = np.lexsort([keys, y])
         is_new[1:] |= np.diff(keys[order]) != 0
-    group = np.empty(len(y), np.intp)
-    group[order] = np.cumsum(is_new) - 1
-    return X[order[is_new]], y[order[is_new]], np.bincount(group, in_rows(weights, len(y))), group
+    group, first = np.cumsum(is_new) - 1, order[is_new]
+    if weights is None:
+        totals = copies = np.bincount(group).astype(float)
+    else:
+        unit = max(weights.max() / MAX_COUNT, 1)  # So that no sum overflows.
+        totals, copies = merge_copies(group, weights[order] / unit, np.ones(len(y)))
+    return DistinctRows(X[first], y[first], totals, copies)
 
 
 class PreparedRows(NamedTuple):
@@ -58,7 +71,7 @@ class PreparedRows(NamedTuple):
     X: sparse.csr_array
     y: np.ndarray
     z: np.ndarray
-    weights: np.ndarray  # In units of one row.
+    weights: np.ndarray  # They average 1 for each copy.
     copies: np.ndarray  # The effective number of equal rows in each,
     n_effective: np.ndarray  # and how many of those are independent.
     flipped: np.ndarray  # The columns whose zeros and ones were exchanged.
@@ -67,21 +80,18 @@ class PreparedRows(NamedTuple):
 
 
 def prepare_rows(
-    X: sparse.csr_array, y: np.ndarray, weights: np.ndarray | None, *, flip: bool
+    X: sparse.csr_array, y: np.ndarray, weights: np.ndarray | None, weight_type: str, *, flip: bool
 ) -> PreparedRows:
     """Merge checked rows that are equal, find their effective sizes, and centre and scale y.
 
     `flip` makes 1 the rarer value of every column, since a scan's cost grows with the ones.
     """
-    given, (X, y, weights, group) = weights, distinct_rows(X, y, weights)
-    copies = weights
-    if given is not None and not are_counts(given):
-        _, copies = merge_copies(group, given / given.max(), np.ones(len(given)))
-    n_effective = copies
-    if copies.max() > 1:
-        ones = np.bincount(X.indices)
-        x_match = match_probability(np.array([ones, len(y) - ones])).prod()
-        n_effective = effective_sizes(copies, hash_rows(X), y, x_match)
+    rows = distinct_rows(X, y, weights)
+    given = Wholeness.of(np.ones(len(y)) if weights is None else weights)
+    copies, n_effective = effective_sizes(weight_type, rows, given)
+    X, y, weights = rows.X, rows.y, rows.weights
+    if not np.array_equal(weights, copies):
+        weights = weights / weights.sum() * copies.sum()
     flipped = X.T @ weights > MAJORITY * weights.sum() if flip else np.zeros(X.shape[1], bool)
     if flipped.any():
         pieces = blocks(len(y), DENSE_CELLS / X.shape[1])

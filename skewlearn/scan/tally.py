@@ -12,7 +12,7 @@ from skewlearn._numba import compiled
 from skewlearn._threads import blocks, in_threads
 from skewlearn._validation.checks import check_size
 from skewlearn._validation.frames import column_names
-from skewlearn._validation.weights import are_counts, power_of_two
+from skewlearn._validation.weights import power_of_two
 from skewlearn.scan import loops
 from skewlearn.scan.loops import COUNT, N_SUMS, SQUARES, SUM, WEIGHT
 from skewlearn.scan.rows import check_rows
@@ -87,7 +87,7 @@ class Tally:
         sample_weight: Any = None,
     ) -> "Tally":
         """Read each row once, for every term up to `max_order` or for those in `terms`."""
-        bits, y, weights = check_rows(X, y, sample_weight, empty=True)
+        bits, y, weights = check_rows(X, y, sample_weight, empty=True, report=None)
         return scan_bits(bits, y, weights, max_order, terms, column_names(X))
 
     @property
@@ -150,7 +150,7 @@ def scan_bits(
     names: tuple[str, ...] | None = None,
     verbose: bool = False,
 ) -> Tally:
-    """The sufficient statistics of rows that have been checked."""
+    """The sufficient statistics of rows that have been checked, with the weights as counts."""
     n = bits.shape[1]
     listed = None if terms is None else lists.pad(terms, n)
     # A typical value of y itself, so that whole numbers stay whole and their sums exact.
@@ -173,7 +173,7 @@ def scan_bits(
     squared = None
     if weights is not None and (weights != weights[:1]).any():
         squared = scan(weights * (weights / weights.mean()))
-    return Tally(n, names, order, listed, scan(weights), shift, scale, are_counts(weights), squared)
+    return Tally(n, names, order, listed, scan(weights), shift, scale, squared=squared)
 
 
 def scanned_terms(tally: Tally) -> np.ndarray:

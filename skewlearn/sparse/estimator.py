@@ -3,10 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.optimize import nnls
 
-from skewlearn._validation.checks import atomic, check_number, check_size, warn
-from skewlearn._validation.diagnostics import warn_of_outliers
-from skewlearn._validation.weights import are_heavy
+from skewlearn._threads import blocks
+from skewlearn._validation.checks import atomic, check_number, check_size
 from skewlearn.scan.regressor import BitsRegressor
 from skewlearn.scan.rows import PreparedRows, prepare_rows
 from skewlearn.scan.tally import are_identified, scan_bits
@@ -18,7 +18,8 @@ from skewlearn.sparse.criterion import (
     effective_rows,
 )
 from skewlearn.sparse.search import Found, search
-from skewlearn.sparse.stepwise import least_squares
+from skewlearn.sparse.stepwise import LeastSquares, least_squares
+from skewlearn.walsh.bitsets import as_columns, row_bitsets
 from skewlearn.walsh.evaluate import evaluate
 from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, Term, TermArrays, Terms, pad, products
 
@@ -32,8 +33,7 @@ NEARLY_EXACT = 1e3 * EXACT_FIT  # With a smaller fraction of y's squares left, t
 ROUNDING_UNITS = 4  # A residual within so many units of y's last digit is rounding.
 MAX_SEARCHES = 4  # Each gains five digits or more, and a float has sixteen.
 MORE_ROWS = 1.2  # If the effective sample size grows by this factor, search again.
-MAX_ERROR_RATIO = 1.1  # Heavy rows may multiply the others' squared error by this, unwarned.
-USUAL_QUANTILE = 0.95  # Repeats that over one row in twenty has are part of the table's design.
+BLOCK_ROWS = 2**12  # Of the terms' signs, made dense at a time.
 
 
 class SparseFourierRegressor(BitsRegressor):
@@ -46,23 +46,21 @@ class SparseFourierRegressor(BitsRegressor):
     never does. If there are too many terms to score, the search exploits aliasing: under skew a
     true term shows in its subsets, so only terms that show are grown. No design matrix is formed.
 
-    While terms are chosen, a few very heavy or much repeated rows count for no more than the next
-    heaviest. The coefficients use the weights as given.
-
     Parameters
     ----------
     max_order : int
         The most bits in a term; at most 12.
     max_terms : int
         The most terms to keep, up to 500. A fit that reaches this wants `FourierLassoCV`.
-    binarize, verbose
+    binarize, weight_type, verbose
         As in `MDFTRegressor`.
 
     Attributes
     ----------
     spectrum_ : Spectrum
         The constant and the terms found. The standard errors are those of least squares: they take
-        the choice of terms as given, and the noise as equal.
+        the choice of terms as given, and the noise as equal or, under relative weights, as
+        following the weights.
     equivalents_ : list of sets of terms
         Other sets of non-constant terms that the data cannot tell from these: the best 1,000 of
         those reached by swapping a term, trading bits between terms, or splitting one term.
@@ -89,11 +87,13 @@ class SparseFourierRegressor(BitsRegressor):
         max_order: int = 2,
         max_terms: int = 100,
         binarize: float | None = None,
+        weight_type: str = "auto",
         verbose: bool = False,
     ) -> None:
         self.max_order = max_order
         self.max_terms = max_terms
         self.binarize = binarize
+        self.weight_type = weight_type
         self.verbose = verbose
 
     @atomic
@@ -103,29 +103,25 @@ class SparseFourierRegressor(BitsRegressor):
         check_number("max_terms", self.max_terms, whole=True)
         remedy = "Lower max_terms, or use FourierLassoCV."
         check_size(self.max_terms, MAX_KEPT, "terms to keep", remedy)
-        rows = prepare_rows(*self._check_fit(X, y, sample_weight), flip=True)
+        rows = prepare_rows(*self._check_fit(X, y, sample_weight), self.weight_type, flip=True)
 
         frequencies = rows.X.T @ rows.weights / rows.weights.sum()
         varied = np.flatnonzero(frequencies)  # The search sees only these columns.
         problem = self._problem(rows, varied)
-        trimmed = problem.reweighted(trimmed_weights(rows))
-        found = _search_at_every_scale(trimmed, _rounding(rows), self.verbose)
+        found = _search_at_every_scale(problem, _rounding(rows), self.verbose)
         if not found.is_exhaustive and np.median(frequencies[varied]) > BALANCED:
-            warn(
+            raise ValueError(
                 "There are too many terms to score, and most bits are balanced, so true terms "
-                "have weak aliases and may have been missed. Lower max_order, or use fewer columns."
+                "have weak aliases and would be missed. Lower max_order, or use fewer columns."
             )
 
         def in_all_columns(terms: TermSet) -> list[Term]:
             return [tuple(varied[list(term)].tolist()) for term in terms]
 
         terms = pad(in_all_columns(((), *found.terms)), self.n_features_in_)
-        values, variances, residual = least_squares(problem, found.terms)
-        _warn_of_influence(trimmed, found.terms, residual, rows)
-        stderr = rows.scale * _standard_errors(variances, residual, rows)
-        values *= rows.scale
-        score = 1 - rows.weights @ residual**2 / (rows.weights @ rows.z**2 or 1.0)
-        warn_of_outliers(rows.y, rows.weights, score, y)
+        fit = least_squares(problem, found.terms)
+        values = rows.scale * fit.values
+        stderr = rows.scale * _standard_errors(problem, found.terms, fit)
         values *= products(terms, 1 - 2.0 * rows.flipped)  # Flipping a bit flips its psi.
         values[0] += rows.mean
         identified = are_identified(scan_bits(problem.X, rows.z, None, 0, ((), *found.terms)))
@@ -167,25 +163,6 @@ def _search_at_every_scale(problem: Problem, rounding: float, verbose: bool) -> 
     return found
 
 
-def _warn_of_influence(
-    trimmed: Problem, terms: TermSet, residual: np.ndarray, rows: PreparedRows
-) -> None:
-    """Warn if the rows that the search trimmed, at full weight, bias the fit to all the rest."""
-    times_trimmed = rows.weights / trimmed.weights
-    if np.allclose(times_trimmed, 1):
-        return
-    best_error = trimmed.weights @ least_squares(trimmed, terms).residual ** 2
-    allowed = MAX_ERROR_RATIO * best_error + EXACT_FIT * (trimmed.weights @ trimmed.y**2)
-    if trimmed.weights @ residual**2 > allowed:
-        row = times_trimmed.argmax()
-        warn(
-            f"A few rows are so heavy, or so often repeated, that they dominate the "
-            f"coefficients. One with y = {rows.y[row]:g} has "
-            f"{rows.weights[row] / rows.weights.sum():.0%} of the weight. Drop the repeats, or "
-            "add a column that marks those rows."
-        )
-
-
 def _rounding(rows: PreparedRows) -> float:
     """The size of the errors that y has from being stored, in the units of z."""
     with np.errstate(over="ignore"):
@@ -194,25 +171,24 @@ def _rounding(rows: PreparedRows) -> float:
     return ROUNDING_UNITS * last_digit * np.abs(rows.y).max() / rows.scale
 
 
-def _standard_errors(variances: np.ndarray, residual: np.ndarray, rows: PreparedRows) -> np.ndarray:
-    """Those of least squares. Relative weights count for their effective number of rows."""
-    n_rows, n_values = effective_rows(rows.weights, residual, rows.copies), len(variances)
-    dof_fraction = 1 - n_values / rows.copies.sum()
-    if dof_fraction <= 0:
-        return variances + np.inf
-    return np.sqrt(variances * (rows.weights @ residual**2) / (n_rows * dof_fraction))
+def _standard_errors(problem: Problem, terms: TermSet, fit: LeastSquares) -> np.ndarray:
+    """The sandwich B (sum w^2 v psi psi') B, where B is the inverse of sum w psi psi'.
 
-
-def trimmed_weights(rows: PreparedRows) -> np.ndarray:
-    """The weights, with the few observations that would dominate the rest cut down to the next.
-
-    A row that fills half a table, with copies that are not independent, is still one observation. A
-    test that gave it half the weight would have the power of four rows.
+    An observation's noise variance is modelled as v = a + b / w: a alone for survey weights, and b
+    alone for precisions. With equal weights, these are the errors of ordinary least squares.
     """
-    # First the copies that are not independent, and then any observation that is still heavy.
-    repeats = rows.copies / rows.n_effective
-    usual_repeats = np.quantile(repeats, USUAL_QUANTILE, method="higher")
-    weights = rows.weights * np.minimum(usual_repeats / repeats, 1)
-    per_observation = weights / rows.n_effective
-    highest_usual = per_observation[~are_heavy(weights, rows.n_effective)].max()
-    return np.minimum(weights, highest_usual * rows.n_effective)
+    weights, n_effective = problem.weights, problem.n_effective
+    dof_fraction = 1 - len(fit.values) / n_effective.sum()
+    if dof_fraction <= 0:
+        return np.full(len(fit.values), np.inf)
+    each, squares = weights / n_effective, fit.residual**2 / dof_fraction
+    if np.ptp(each) == 0:
+        return np.sqrt(fit.covariance.diagonal() * (weights @ squares) / n_effective.sum())
+    root = np.sqrt(n_effective)
+    (a, b), _ = nnls(np.column_stack([root * each, root]), root * each * squares)
+    variances, padded = b * fit.covariance.diagonal(), pad(((), *terms), problem.X.shape[1])
+    for rows in blocks(len(weights), BLOCK_ROWS):
+        X = problem.X[rows]
+        signs = 1 - 2 * as_columns(row_bitsets(X, padded, odd=True), X.shape[0]).toarray()
+        variances += a * (weights * each)[rows] @ (signs @ fit.covariance) ** 2
+    return np.sqrt(variances)

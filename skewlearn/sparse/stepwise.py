@@ -139,7 +139,7 @@ class LeastSquares(NamedTuple):
     """The Walsh coefficients of the constant and of some terms, and what they leave of y."""
 
     values: np.ndarray
-    variances: np.ndarray  # Of the values, if a row of weight 1 has noise of variance 1.
+    covariance: np.ndarray  # Of the values, if a row of weight 1 has noise of variance 1.
     residual: np.ndarray
 
 
@@ -151,10 +151,11 @@ def least_squares(problem: Problem, terms: TermSet) -> LeastSquares:
     mean_psi = 1 - 2 * pool.odd_weights / weight
     values = np.append(-mean_psi @ values, values)
 
-    covariance = -pool.swept[:-1, :-1] / 4
-    variances = np.append(1 / weight + mean_psi @ covariance @ mean_psi, covariance.diagonal())
+    to_values = np.vstack([-mean_psi, np.eye(len(terms))])
+    covariance = to_values @ (-pool.swept[:-1, :-1] / 4) @ to_values.T
+    covariance[0, 0] += 1 / weight
     fitted = evaluate(pad(((), *terms), problem.X.shape[1]), values, problem.X)
-    return LeastSquares(values, variances, problem.y - fitted)
+    return LeastSquares(values, covariance, problem.y - fitted)
 
 
 def _cross_products(problem: Problem, terms: list[Term]) -> tuple[np.ndarray, np.ndarray]:

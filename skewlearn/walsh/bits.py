@@ -3,14 +3,21 @@
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
 from skewlearn._numba import compiled
 from skewlearn._threads import blocks, in_threads
 from skewlearn._validation.checks import check_number, check_unmasked
-from skewlearn._validation.columns import is_missing
-from skewlearn._validation.frames import as_frame, as_matrix, check_names, column_names, columns_of
+from skewlearn._validation.frames import (
+    as_frame,
+    as_matrix,
+    check_has_rows,
+    check_names,
+    column_names,
+    columns_of,
+)
 
 # A boolean array, or a CSR array whose stored entries are exactly the ones, in rising order.
 Bits = Any
@@ -24,11 +31,12 @@ def check_bits(X: Any, binarize: float | None = None, *, min_rows: int = 1) -> B
     if binarize is not None:
         check_number("binarize", binarize, -np.inf)
     check_unmasked(X, "X")
+    if min_rows:
+        check_has_rows(X)
     names = column_names(X)
     if (frame := as_frame(X)) is not None:
         if (matrix := as_matrix(frame)) is None:
-            parts = [_dense_bits(x[:, None], binarize, [name]).T for name, x, _ in columns_of(X)]
-            return np.vstack(parts).T
+            return np.vstack([_column_of_bits(column, binarize) for column in columns_of(X)]).T
         X = matrix
     if sparse.issparse(X) and X.format == "coo" and X.dtype.kind in "iu":
         X = X.astype(float)  # Converting adds up duplicates, and small integers would wrap.
@@ -41,6 +49,10 @@ def check_bits(X: Any, binarize: float | None = None, *, min_rows: int = 1) -> B
     )
     read = _sparse_bits if sparse.issparse(X) else _dense_bits
     return read(X, binarize, names or range(X.shape[1]))
+
+
+def _column_of_bits(column: pd.Series, binarize: float | None) -> np.ndarray:
+    return _dense_bits(column.to_numpy()[:, None], binarize, [column.name])[:, 0]
 
 
 def _ones(values: np.ndarray, binarize: float | None) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +75,7 @@ def _number(value: Any) -> float:
 
 
 def _refuse(value: Any, row: int, column: Any) -> NoReturn:
-    if is_missing(value):
+    if pd.isna(value) is True:
         found, remedy = "a missing value (NaN)", "Drop those rows, or fill them with 0 or 1."
     elif np.isfinite(_number(value)):
         found = f"the value {value}"

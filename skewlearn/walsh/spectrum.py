@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from skewlearn._validation import checks
@@ -142,8 +143,6 @@ class Spectrum(TermMap):
 
     def to_frame(self) -> Any:
         """A DataFrame with each `term`, its `name`, `order`, `coefficient` and any `stderr`."""
-        import pandas as pd
-
         terms, values, stderr = self.arrays
         columns = {
             "term": pd.Series(list(self), dtype=object),

@@ -1,10 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
 
 from skewlearn._validation import checks
-from skewlearn._validation.weights import centre_and_scale, check_weights, in_rows, power_of_two
+from skewlearn._validation.weights import centre_and_scale, check_weights, power_of_two
 
 
 @pytest.mark.parametrize("value", [True, "2", None, 1.5, 0, np.nan])
@@ -53,10 +52,13 @@ def test_an_array_with_nothing_masked_is_accepted():
     assert checks.check_target(np.ma.array([1, 2, 3]), 3).tolist() == [1, 2, 3]
 
 
-def test_repeated_row_labels_say_nothing_of_the_order():
-    checks.check_row_order(pd.Series(0, [1, 1, 2]), pd.Series(0, [1, 2, 1]), None)
-    with pytest.warns(UserWarning, match="different orders"):
-        checks.check_row_order(pd.Series(0, [1, 2]), pd.Series(0, [2, 1]), None)
+@pytest.mark.parametrize("labels", [[1, 1, 2], ["a", 1, None], [("a", 1), ("b", 1), ("a", 2)]])
+def test_only_the_same_row_labels_in_another_order_are_refused(labels):
+    rows = pd.Series(0, pd.Index(labels))
+    for other in (rows.copy(), pd.Series(0, [7, 8, 9]), rows.iloc[[2, 2, 0]]):
+        checks.check_row_order(rows, other, None)
+    with pytest.raises(ValueError, match="different orders"):
+        checks.check_row_order(rows, rows[::-1], None)
 
 
 @pytest.mark.parametrize("p", [-0.1, 1.1, np.nan, [0.5] * 3])
@@ -85,13 +87,6 @@ def test_weights_are_checked():
         check_weights([0, -0.5], 2)
     with pytest.raises(ValueError, match="Every sample_weight is zero"):
         check_weights([0, 0], 2)
-
-
-def test_whole_weights_count_rows_and_others_have_no_unit():
-    assert_array_equal(in_rows(None, 2), [1, 1])
-    assert_array_equal(in_rows(np.array([1.0, 7]), 2), [1, 7])
-    for unit in (1e-300, 0.1, 2.5, 1e307):
-        assert_allclose(in_rows(unit * np.array([1, 3]), 2), [0.5, 1.5])
 
 
 def test_the_scale_is_a_power_of_two_near_half_the_range():

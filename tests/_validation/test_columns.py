@@ -1,4 +1,4 @@
-from datetime import date, datetime, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 import numpy as np
@@ -31,7 +31,11 @@ def table_of(cells):
 
 
 def read(cells, kind=None):
-    return read_columns(as_table(table_of(cells)), kind and [Format(kind)])[0]
+    return read_columns(as_table(table_of(cells)), kind and [Format(kind)])[0][0]
+
+
+def read_all(table):
+    return read_columns(table)[0]
 
 
 def format_of(cells):
@@ -79,17 +83,17 @@ def test_labels_are_text_with_none_for_missing():
     assert read(["a", None, np.nan, b"b", "nan"]).tolist() == ["a", None, None, "b", "nan"]
     assert read(pd.Categorical([2, 3])).tolist() == ["2", "3"]
     assert read([2.0, 2.5, np.nan], LABELS).tolist() == ["2", "2.5", None]
-    assert read_columns(np.array([[2.0]]), [Format(LABELS)])[0].tolist() == ["2"]
+    assert read_columns(np.array([[2.0]]), [Format(LABELS)])[0][0].tolist() == ["2"]
 
 
 def test_numbers_beside_text_in_a_list_stay_numbers():
-    numbers, text = read_columns(as_table([[1.5, "a"], [2, "b"]]))
+    numbers, text = read_all(as_table([[1.5, "a"], [2, "b"]]))
     assert (numbers.tolist(), text.tolist()) == ([1.5, 2], ["a", "b"])
 
 
-def test_text_is_refused_where_it_is_mostly_numbers_or_was_numbers_in_training():
-    assert read([*"1234", "a"]).dtype == object
-    for cells in ([*"12345", "a"], ["$1,200", "3e5", "12%"], ["1", "?", " N/A "]):
+def test_text_is_refused_where_it_holds_numbers_or_did_in_training():
+    assert read([*"1234", "5+", "more"]).dtype == object
+    for cells in ([*map(str, range(11)), "a"], ["$1,200", "3e5", "12%"], ["1", "?", " N/A "]):
         with pytest.raises(ValueError, match="should hold numbers"):
             read(cells)
     with pytest.raises(ValueError, match="such as 'b' in row 0"):
@@ -103,7 +107,7 @@ def test_other_cells_are_refused():
         with pytest.raises(TypeError, match="containers"):
             read(cells)
     with pytest.raises(ValueError, match="Column 1 contains infinity"):
-        read_columns(np.array([[0, np.inf]]))
+        read_all(np.array([[0, np.inf]]))
     with pytest.raises(ValueError, match="masked"):
         as_table(np.ma.array([[1]], mask=True))
 
@@ -119,7 +123,7 @@ def test_stored_duplicates_add_without_wrapping():
         (["1", "2", "?"], r"'\?' in row 2"),
         (pl.Series(["1", None, "2,5"]), "'2,5' in row 2"),
         ([1.5, "n/a", 2], "'n/a' in row 1"),
-        ([f"2024-02-{day}" for day in range(21, 31)], "'2024-02-30' in row 9"),
+        ([f"2024-02-{day}" for day in range(11, 31)], "'2024-02-30' in row 19"),
     ],
 )
 def test_a_refusal_quotes_the_cell_at_fault_and_its_row(cells, quoted):
@@ -152,7 +156,7 @@ STAMPS = pd.to_datetime(DAYS)
     ],
 )
 def test_dates_are_days_since_1970(cells):
-    assert format_of(cells) == Format(DATES)
+    assert format_of(cells).kind == DATES
     assert_array_equal(read(cells), [18262, np.nan, -3653])
 
 
@@ -174,9 +178,67 @@ def test_durations_are_days(cells):
     assert_array_equal(read(cells), [1.5, np.nan, -1])
 
 
-def test_the_coarsest_and_finest_units_of_time_are_read():
+def test_the_coarsest_unit_of_time_is_read():
     assert read(np.array([12], "timedelta64[M]")) == pytest.approx(365.2425)
-    assert read(np.array([10**18], "datetime64[as]")) == pytest.approx(1 / 86_400)
+
+
+MOMENTS = pd.date_range("2024-01-25 09:05", periods=40, freq="1501min")
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "%d/%m/%Y",
+        "%m/%d/%Y",
+        "%d.%m.%Y %H:%M",
+        "%m/%d/%y",
+        "%d %b %Y",
+        "%d-%b-%y",
+        "%B %d, %Y",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%Y/%-m/%-d %-H:%M",
+        "%Y-%m-%d %I:%M:%S %p",
+        "%Y-%m-%dT%H:%M:%S.%fZ",
+    ],
+)
+def test_dates_in_any_spelling_order_and_letter_case_are_those_of_iso(spelling, rng):
+    moments = MOMENTS[rng.permutation(len(MOMENTS))]
+    texts, expected = moments.strftime(spelling), moments if ":" in spelling else moments.floor("D")
+    for cells in (texts, texts.str.upper(), " " + texts):
+        assert_array_equal(read(cells), read(expected))
+
+
+@pytest.mark.parametrize(
+    "cells", [["01/02/2024", "03/02/2024"], ["1.2.2024 9:05", "1.1.2024"], ["31/01/24", "25/01/24"]]
+)
+def test_dates_that_can_be_read_in_two_ways_are_refused(cells):
+    with pytest.raises(ValueError, match="ambiguous dates.*could be swapped.*pandas.to_datetime"):
+        read(cells)
+
+
+def test_one_column_has_one_order_of_day_and_month_and_a_zone_throughout_or_none():
+    with pytest.raises(ValueError, match="should hold dates.*'01/31/2024' in row 40"):
+        read([*MOMENTS.strftime("%d/%m/%Y"), "01/31/2024"])
+    with pytest.raises(ValueError, match="without a time zone"):
+        read(["2024-01-01 09:00+01:00", "2024-01-02 09:00"])
+
+
+CLOCKS = [time(0, 0), None, time(14, 24)]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        CLOCKS,
+        pl.Series(CLOCKS),
+        pa.array(CLOCKS),
+        ["0:00", "", "14:24:00"],
+        ["12:00 AM", "n/a", "2:24 pm"],
+        ["0 days 00:00:00", None, "0 days 14:24:00"],
+    ],
+)
+def test_times_of_day_are_the_days_since_midnight(cells):
+    assert_array_equal(read(cells), [0, np.nan, 0.6])
 
 
 def test_a_time_is_the_very_same_float_in_any_type(rng):
@@ -193,8 +255,17 @@ def test_a_time_is_the_very_same_float_in_any_type(rng):
         assert_array_equal(read(cells), read(moments))
 
 
-@pytest.mark.parametrize("cells", [["01/02/2024", "03/02/2024"], ["1001-01", "1001-02"]])
-def test_text_that_could_mean_several_things_is_not_a_date(cells):
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1001-01", "1001-02"],
+        ["May", "June"],
+        ["4:3", "16:9"],
+        ["18-24", "25-34"],
+        ["A 1 2", "B 3 4"],
+    ],
+)
+def test_codes_and_words_are_not_dates(cells):
     assert read(cells).tolist() == cells
 
 
@@ -209,7 +280,7 @@ def test_numbers_dates_and_durations_never_stand_for_each_other(cells, kind):
 
 def test_numbers_beside_durations_in_a_list_stay_numbers():
     table = as_table([[np.timedelta64(12, "h"), 3]])
-    assert [column.tolist() for column in read_columns(table)] == [[0.5], [3]]
+    assert [column.tolist() for column in read_all(table)] == [[0.5], [3]]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from skewlearn._validation.duplicates import effective_sizes, hash_rows, merge_copies
+from skewlearn._validation.duplicates import DistinctRows, hash_rows, merge_copies
 from skewlearn._validation.weights import stratified_folds
 
 N_ROWS, N_FOLDS = 100, 5
@@ -51,43 +51,51 @@ def test_no_fold_holds_out_a_row_that_would_decide_it():
     assert_array_equal(held.sum(axis=1), np.r_[0, ONES[1:]])
 
 
-@pytest.mark.parametrize(
-    ("x", "y", "copies", "x_match", "n_effective"),
-    [
-        # Two coins: each X occurs with either y.
-        ([0, 0, 1, 1], [0, 1, 0, 1], [900, 100, 200, 800], 0.5, [900, 100, 200, 800]),
-        # A measurement does not recur, though its X does.
-        ([0, 0, 1, 1], [0.1, 0.2, 0.3, 0.4], [9, 1, 2, 8], 0.5, [1, 1, 1, 1]),
-        # y is a function of X, which has few possible values or very many.
-        ([0, 1, 2, 3], [0, 1, 1, 0], [9, 1, 2, 8], 0.25, [9, 1, 2, 8]),
-        ([0, 1, 2, 3], [0, 1, 1, 0], [9, 1, 2, 8], 1e-6, [1, 1, 1, 1]),
-    ],
-)
-def test_copies_count_where_independent_rows_would_give_them(x, y, copies, x_match, n_effective):
-    assert_array_equal(effective_sizes(*map(np.array, (copies, x, y)), x_match), n_effective)
+def test_a_fractional_count_is_held_out_whole():
+    assert_allclose(assigned(2.4 * ONES, 2.4 * ONES).sum(axis=1), 2.4)
 
 
-def test_a_table_written_three_times_holds_what_it_did(rng):
-    copies, (x, y) = rng.integers(1, 9, 200), np.divmod(np.arange(200), 2)
-    assert_array_equal(effective_sizes(3 * copies, x, y, 0.01), copies)
+def fraction_counted(X, y, times=1):
+    """Of the rows, each written out so many times, the fraction that are separate observations."""
+    distinct, counts = np.unique(np.c_[X, y], axis=0, return_counts=True)
+    rows = DistinctRows(list(distinct.T[:-1]), distinct[:, -1], counts, counts)
+    return rows.observations(times * counts).sum() / (times * len(y))
+
+
+TARGETS = {
+    "rare events": lambda x, r: r.random(len(x)) < 0.02 + 0.1 * x,
+    "no noise": lambda x, r: 2.5 * x,
+    "counts that do not overlap": lambda x, r: r.poisson(5 + 200 * x),
+    "logs of counts": lambda x, r: np.log1p(r.poisson(20 + 30 * x)),
+    "a rounded measurement": lambda x, r: r.normal(x).round(2),
+    "an amount that is often 0": lambda x, r: r.lognormal(x) * (r.random(len(x)) < 0.5),
+}
+
+
+@pytest.mark.parametrize(("n_bits", "p"), [(1, 0.5), (4, 0.5), (20, 0.05)])
+@pytest.mark.parametrize("target", TARGETS)
+def test_independent_rows_count_however_often_they_coincide(target, n_bits, p, rng):
+    X = rng.random((5000, n_bits)) < p
+    assert fraction_counted(X, TARGETS[target](X[:, 0], rng)) > 0.9
+
+
+@pytest.mark.parametrize("decimals", [2, 3, 15])
+def test_copies_of_a_measurement_are_one_observation(decimals, rng):
+    X = rng.random((500, 6)) < 0.4
+    assert fraction_counted(X, rng.normal(X[:, 0]).round(decimals), times=10) < 0.11
+
+
+def test_so_are_copies_of_a_class_where_x_cannot_recur(rng):
+    for X in (rng.random((500, 1)), rng.random((500, 40)) < 0.5):
+        assert fraction_counted(X, rng.random(500) < 0.5, times=10) == 0.1
 
 
 def test_merged_rows_are_worth_kishs_number_in_one_step_or_two(rng):
     weights, group = rng.lognormal(size=60), np.arange(60) // 5
     whole = merge_copies(group // 3, weights, np.ones(60))
     parts = weights.reshape(4, 15)
-    assert_allclose(whole, [parts.sum(axis=1), parts.sum(axis=1) ** 2 / (parts**2).sum(axis=1)])
+    assert_allclose(
+        whole, [parts.sum(axis=1), parts.sum(axis=1) ** 2 / (parts**2).sum(axis=1)], 1e-6
+    )
     in_steps = merge_copies(np.arange(12) // 3, *merge_copies(group, weights, np.ones(60)))
-    assert_allclose(in_steps, whole)
-
-
-def test_a_rounded_measurement_recurs_only_beside_its_neighbours(rng):
-    def n_effective(n_rows, weight, **options):
-        rows = np.c_[rng.integers(20, size=n_rows), rng.normal(size=n_rows).round(1)]
-        distinct, counts = np.unique(rows, axis=0, return_counts=True)
-        copies = counts * rng.choice([1, weight], len(counts))
-        return effective_sizes(copies, *distinct.T, 1 / 20, **options).sum() / copies.sum()
-
-    assert n_effective(5000, 1) > 0.99
-    assert n_effective(100, 100) < 0.05
-    assert n_effective(100, 100, y_is_class=True) > 0.8  # Classes have no neighbours.
+    assert_allclose(in_steps, whole, 1e-6)

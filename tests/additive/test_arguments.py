@@ -85,11 +85,17 @@ def test_an_offset_is_the_log_of_an_exposure(n_rows, rng):
     offset, f = rng.normal(12 + 3 * X[:, 1]), np.sin(5 * X[:, 0]) - 13
     model = Regressor(loss="poisson").fit(X, rng.poisson(np.exp(f + offset)), offset=offset)
     assert np.std(np.log(model.predict(X, offset=offset)) - f - offset) < 0.06
-    with pytest.warns(UserWarning, match="fitted with an offset"):
-        assert np.log(model.predict(X)).mean() == pytest.approx(f.mean(), abs=0.03)
+    for method in (
+        model.predict,
+        lambda X: model.score(X, f),
+        lambda X: [*model.staged_predict(X)],
+    ):
+        with pytest.raises(ValueError, match="fitted with an offset.*pass zeros"):
+            method(X)
+    assert np.log(model.predict(X, offset=0 * f)).mean() == pytest.approx(f.mean(), abs=0.03)
     *_, last = model.staged_predict(X, offset=offset)
     assert_allclose(np.log(last), model.intercept_ + model.contributions(X).sum(axis=1) + offset)
-    assert model.fit(X, f > -13).predict(X).all()  # Without a warning.
+    assert model.fit(X, f > -13).predict(X).all()  # The next fit forgets it.
 
 
 def test_an_offset_adds_to_the_log_odds(rng):
@@ -165,9 +171,9 @@ def test_constraints_may_be_named_or_listed():
         ({}, {"groups": SUBJECTS[1:]}, "groups has 1999 values.*one value for each row"),
         ({}, {"groups": SUBJECTS % 6}, "too few groups: 6.*Use finer"),
         ({}, {"groups": SUBJECTS, "sample_weight": SUBJECTS < 3}, "too few groups: 3"),
-        ({}, {"groups": [*SUBJECTS[1:], None]}, "missing in row 1999.*Drop"),
-        ({}, {"groups": [*map(str, SUBJECTS[1:]), np.nan]}, "missing in row 1999"),
-        ({}, {"groups": np.where(SUBJECTS == 1, np.nan, SUBJECTS)}, "missing in row 20"),
+        ({}, {"groups": [*SUBJECTS[1:], None]}, "missing labels.* in row 1999.*Drop"),
+        ({}, {"groups": [*map(str, SUBJECTS[1:]), np.nan]}, "missing labels.* in row 1999"),
+        ({}, {"groups": np.where(SUBJECTS == 1, np.nan, SUBJECTS)}, "missing labels.* in row 20"),
         ({}, {"offset": y[1:]}, "offset has 1999 values.*one value for each row"),
         ({}, {"offset": np.r_[-np.inf, y[1:]]}, "offset contains infinity in row 0.*Drop"),
         ({"loss": "poisson"}, {"offset": SUBJECTS}, r"pass offset=np.log\(exposure\)"),
@@ -196,6 +202,6 @@ def test_three_classes_take_groups_but_no_offset_or_constraint():
 
 
 @pytest.mark.parametrize("name", ["groups", "offset"])
-def test_a_series_in_another_order_is_pointed_out(name):
-    with pytest.warns(UserWarning, match=f"X and {name} have the same index"):
+def test_a_series_in_another_order_is_refused(name):
+    with pytest.raises(ValueError, match=f"X and {name} have the same index"):
         Regressor(max_rounds=1).fit(frame, y, **{name: pd.Series(SUBJECTS)[::-1]})

@@ -24,10 +24,10 @@ def test_positions_are_linear_interpolation(n_values, rng):
     assert axis.locate(np.array([np.nan])) == n_values
 
 
-def test_labels_go_by_frequency_and_are_matched_loosely():
+def test_labels_go_by_frequency():
     axis = nodes_of(np.array([*"bbbBBaa", None], object)).axis
     assert axis.labels == ("b", "B", "a") and axis.has_missing
-    assert axis.locate(np.array(["B", " B", "A ", None, "z"], object)).tolist() == [1, 0, 2, 3, 4]
+    assert axis.locate(np.array(["B", "b", "a", None, "z"], object)).tolist() == [1, 0, 2, 3, 4]
     assert not nodes_of(np.array(["a"], object)).axis.has_missing
 
 
@@ -35,7 +35,7 @@ def test_of_too_many_labels_the_commonest_are_kept():
     labels = np.r_[np.arange(70_000), 69_999].astype(str).astype(object)
     axis = nodes_of(labels).axis
     assert axis.labels[0] == "69999" and axis.n_nodes <= 2**16
-    assert axis.are_unseen(labels).sum() == 70_000 - len(axis.labels)
+    assert np.sum(axis.locate(labels) == axis.n_nodes - 1) == 70_000 - len(axis.labels)
 
 
 def test_the_warp_rises_ignores_units_and_gives_an_outlier_little_room():

@@ -221,7 +221,7 @@ def test_a_bad_option_is_named(options):
 def test_importances_are_mean_absolute_contributions(rng):
     A, weights = rng.integers(4, size=(2000, 3)), rng.integers(1, 4, 2000)
     score = A[:, 0] * A[:, 1] + A[:, 2] + rng.normal(size=2000)
-    model = Classifier(n_pairs=1).fit(A, np.digitize(score, [2, 5]), weights)
+    model = Classifier(n_pairs=1, weight_type="counts").fit(A, np.digitize(score, [2, 5]), weights)
     sizes = np.average(np.abs(model.contributions(A)).mean(axis=2), axis=0, weights=weights)
     assert model.terms_[3] == (0, 1)
     assert_allclose(model.term_importances_, sizes)

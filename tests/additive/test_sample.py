@@ -23,7 +23,7 @@ def hashed_folds(rows, seed=0):
 def test_a_short_table_is_kept_whole_with_its_copies_merged(size, rng):
     ids = rng.permutation(np.arange(50.0).repeat(4))
     rows = sample.make_rows([ids, ids.astype(str).astype(object)], 2 * ids, 1 + ids)
-    drawn, _, is_whole = sample.draw_sample(in_chunks(rows, size))
+    drawn, _, is_whole = sample.draw_sample(in_chunks(rows, size), "auto")
     assert is_whole and sorted(drawn.columns[0]) == list(range(50))
     assert_array_equal([drawn.y, drawn.weights], [2 * drawn.columns[0], 4 + 4 * drawn.columns[0]])
 
@@ -31,11 +31,11 @@ def test_a_short_table_is_kept_whole_with_its_copies_merged(size, rng):
 def test_a_long_tables_sample_holds_every_rare_value_in_any_order_and_chunks(rng):
     x = np.minimum(rng.zipf(2.5, 300_000), 200).astype(float)
     rows = sample.make_rows([x], rng.normal(size=len(x)), None)
-    drawn, _, is_whole = sample.draw_sample(in_chunks(rows, 100_000))
+    drawn, _, is_whole = sample.draw_sample(in_chunks(rows, 100_000), "auto")
     assert not is_whole and len(drawn.y) < len(x) / 2
     assert set(drawn.columns[0]) == set(x)
     assert np.average(drawn.columns[0], weights=drawn.weights) == pytest.approx(x.mean(), rel=0.03)
-    again = sample.draw_sample(in_chunks(rows.take(rng.permutation(len(x))), 3000)).rows
+    again = sample.draw_sample(in_chunks(rows.take(rng.permutation(len(x))), 3000), "auto").rows
     assert_array_equal([again.y, again.weights], [drawn.y, drawn.weights])
 
 

@@ -14,8 +14,8 @@ from tests.oracles import assert_same, cube, psi, random_rows, random_spectrum
 
 
 def pooled(X, y):
-    rows = prepare_rows(sparse.csr_array(X), np.array(y, float), None, flip=False)
-    return interpretations(rows)[0]
+    rows = prepare_rows(sparse.csr_array(X), np.array(y, float), None, "auto", flip=False)
+    return interpretations(rows)[0].tuned
 
 
 @pytest.mark.parametrize(("n_bits", "n_seen"), [(6, 30), (11, 1300)])
@@ -129,7 +129,7 @@ def test_a_smooth_truth_is_covered_without_a_warning():
 
 def test_rare_peaks_warn():
     X, y = random_rows(300, 12, 0.4)
-    y[:2] += 200
+    y[:8] += 200 / 2.0 ** np.arange(8)  # A long tail, with no gap to mark them as outliers.
     with pytest.warns(UserWarning, match="cannot be trusted"):
         BayesianFourierRegressor().fit(X, y)
 

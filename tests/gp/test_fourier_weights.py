@@ -56,7 +56,8 @@ def test_intervals_cover_under_weights(n_bits):
 def test_rows_pasted_in_many_times_count_once(n_bits):
     X, _, _, f = two_instruments(n_bits)
     y = f.predict(X) + np.random.default_rng(1).normal(size=len(X))
-    assert_alike(fit(X, y, np.where(np.arange(len(y)) < 40, 50, 1)), fit(X, y), X)
+    rows = np.repeat(np.arange(len(y)), np.where(np.arange(len(y)) < 40, 50, 1))
+    assert_alike(fit(X[rows], y[rows]), fit(X, y), X)
 
 
 @pytest.mark.parametrize("X", [cube(4), cube(7), np.tile(cube(4), (3, 1))], ids=len)
@@ -111,9 +112,9 @@ def test_a_long_table_is_fitted_whole_and_alike_in_any_order_and_units(rng):
 def test_interpretations_are_compared_by_the_likelihood_of_the_observations():
     X, y, se, _ = two_instruments(5, n_rows=40)
     whole = np.rint(9 / se**2)
-    rows = prepare_rows(sparse.csr_array(X), y, whole, flip=False)
+    rows = prepare_rows(sparse.csr_array(X), y, whole, "auto", flip=False)
     gaps = []
-    for data, precision in zip(
+    for (data, _), precision in zip(
         interpretations(rows), [whole / whole.mean(), np.ones(40)], strict=True
     ):
         logs = np.append(hyperparameters._typical_logs(data), np.zeros(5))

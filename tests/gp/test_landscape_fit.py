@@ -116,7 +116,7 @@ def test_outliers_get_a_warning_and_do_not_hide_the_effects(outliers, rng):
         "needles": 40 * (np.arange(400) % 80 == 7),
         "cauchy": 0.2 * rng.standard_cauchy(400),
     }
-    with pytest.warns(UserWarning, match="intervals cannot be trusted.*give y_err") as caught:
+    with pytest.warns(UserWarning, match="y is .* in row .*outliers") as caught:
         y = latent + rng.normal(0, 0.1, 400) + extra[outliers]
         model = sl.LandscapeRegressor().fit(spell(codes), y)
     assert caught[0].filename == __file__

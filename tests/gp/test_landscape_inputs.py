@@ -70,16 +70,16 @@ def test_a_table_names_its_effects_by_column_and_takes_a_reference_by_name():
         assert ax.get_xticklabels()[0].get_text() == r"\$cache\$"
 
 
-def test_labels_in_another_case_are_matched_to_predict_and_pointed_out_to_fit():
+def test_labels_in_another_case_are_matched_to_predict_and_refused_to_fit():
     model = sl.LandscapeRegressor().fit(TABLE, y)
     assert_allclose(model.predict(TABLE.map(str.lower)), model.predict(TABLE))
-    with pytest.warns(UserWarning, match="'v' has labels that differ only in letter case"):
+    with pytest.raises(ValueError, match="'v' has the labels .* differ only in letter case"):
         model.fit(TABLE.assign(v=["a", *TABLE["v"][1:]]), y)
 
 
 @pytest.mark.parametrize("values", [np.linspace(0, 1, 120), np.arange(120) % 40])
 def test_continuous_numbers_are_sent_to_the_booster(values):
-    with pytest.warns(UserWarning, match="'dose' has.*MultiscaleBoostRegressor"):
+    with pytest.raises(ValueError, match="'dose' has.*MultiscaleBoostRegressor"):
         sl.LandscapeRegressor().fit(TABLE.assign(dose=values), y)
     sl.LandscapeRegressor().fit(TABLE.assign(dose=pd.Categorical(values)), y)
 
@@ -164,7 +164,9 @@ def test_substitutions_are_taken_up_to_their_limit():
     with pytest.raises(ValueError, match="limit is 6,000. Fit a part of the sequence"):
         sl.LandscapeRegressor().fit([row + row[0] for row in rows], np.arange(21))
     with pytest.raises(ValueError, match="limit is 6,000.*MultiscaleBoostRegressor"):
-        sl.LandscapeRegressor().fit(np.arange(7000.0)[:, None], np.arange(7000))
+        sl.LandscapeRegressor().fit(
+            pd.DataFrame({"a": pd.Categorical(range(7000))}), np.arange(7000)
+        )
 
 
 @pytest.mark.parametrize(

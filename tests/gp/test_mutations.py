@@ -59,3 +59,9 @@ def test_sites_may_be_numbered_from_anywhere():
 def test_errors_name_the_row_and_the_remedy(lists, message):
     with pytest.raises(ValueError, match=message):
         apply_mutations(lists, "MKLQ")
+
+
+@pytest.mark.parametrize("cells", [[np.nan] * 3, ["", " ", None]])
+def test_a_column_that_is_all_empty_is_refused(cells):
+    with pytest.raises(ValueError, match="Every cell of mutations is empty.*write 'wt'"):
+        apply_mutations(cells, "MKL")

@@ -11,15 +11,16 @@ def test_sequences():
         X, names = encode_sequences(sequences, "AC")
         assert (names, X.toarray().tolist()) == (["A1G", "C2T"], cube(2).tolist())
     assert encode_sequences(["AT"], "ac", feature_names=names)[0].toarray().tolist() == [[0, 1]]
-    with pytest.warns(UserWarning, match="A1T"):
+    with pytest.raises(ValueError, match="such as A1T.*handle_unknown='ignore'"):
         encode_sequences(["TT"], "AC", feature_names=names)
     with pytest.raises(ValueError, match="row 1"):
         encode_sequences(["AC", "ACC"], "AC")
 
 
 def test_given_names_set_the_columns_and_others_are_left_out():
-    with pytest.warns(UserWarning, match="1 substitutions, such as A1T"):
-        X, names = encode_sequences([b"TG", "AT", "GC"], "AC", feature_names=["C2T", "a1g", "C2G"])
+    X, names = encode_sequences(
+        [b"TG", "AT", "GC"], "AC", feature_names=["C2T", "a1g", "C2G"], handle_unknown="ignore"
+    )
     assert names == ["C2T", "a1g", "C2G"]
     assert X.toarray().tolist() == [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
 

@@ -53,7 +53,7 @@ def test_every_form_gives_the_same_fit(model):
 def test_order_and_weights_are_rows(model):
     w = np.random.default_rng(0).integers(4, size=120)
     rows = np.random.default_rng(1).permutation(np.repeat(np.arange(120), w))
-    weighted = model.fit(X, np.where(w, y, 1e200), w).spectrum_
+    weighted = model.set_params(weight_type="counts").fit(X, np.where(w, y, 1e200), w).spectrum_
     assert_same(weighted, model.fit(X[rows], y[rows]).spectrum_, 1e-6)
 
 
@@ -177,12 +177,12 @@ def test_sparse_rows_are_trusted_just_when_their_columns_rise(rng):
 
 def test_prepared_rows_are_merged_flipped_and_centred():
     bits, target = to_csr(np.array([[1, 0], [1, 1], [1, 0], [0, 1]], bool)), np.r_[5.0, 1, 5, 9]
-    rows = prepare_rows(bits, target, None, flip=True)
+    rows = prepare_rows(bits, target, None, "auto", flip=True)
     assert rows.flipped.tolist() == [True, False]  # An even column stays as it is.
     assert rows.X.toarray().tolist() == [[0, 1], [0, 0], [1, 1]]
     assert (rows.weights.tolist(), rows.mean) == ([1, 2, 1], 5)
     assert (rows.mean + rows.scale * rows.z).tolist() == rows.y.tolist() == [1, 5, 9]
-    as_given = prepare_rows(bits, target, None, flip=False)
+    as_given = prepare_rows(bits, target, None, "auto", flip=False)
     assert as_given.X.toarray().tolist() == [[1, 1], [1, 0], [0, 1]]
     assert not as_given.flipped.any()
 

@@ -38,7 +38,7 @@ HEAVY = {
 @pytest.mark.parametrize("kind", HEAVY)
 def test_true_terms_are_found_and_fitted_by_the_weights_given(kind, noise):
     X, y = rows(TRUTH, noise)
-    found = SparseFourierRegressor().fit(X, y, HEAVY[kind]).spectrum_
+    found = SparseFourierRegressor(weight_type="relative").fit(X, y, HEAVY[kind]).spectrum_
     assert list(found) == list(TRUTH)
     signs = np.transpose([Spectrum({term: 1}, 30).predict(X) for term in TRUTH])
     root = np.sqrt(HEAVY[kind])
@@ -50,14 +50,6 @@ def test_true_terms_are_found_and_fitted_by_the_weights_given(kind, noise):
 def test_noise_yields_no_term(kind):
     X, y = rows(Spectrum({}, 30))
     assert list(SparseFourierRegressor().fit(X, y, HEAVY[kind]).spectrum_) == [()]
-
-
-def test_a_repeated_row_that_dominates_the_fit_is_named():
-    X, y = rows(TRUTH)
-    y[0] = 1
-    with pytest.warns(UserWarning, match="One with y = 1 has 50% of the weight"):
-        found = SparseFourierRegressor().fit(X, y, weights_with(0, N_ROWS)).spectrum_
-    assert list(found) == list(TRUTH)
 
 
 def test_many_heavy_rows_keep_their_say():

@@ -42,7 +42,7 @@ def test_planted_terms_are_found(p, noise):
 def test_coefficients_and_errors_are_those_of_least_squares():
     X, y = random_rows(500, 6, [0.2, 0.8, 0.5, 0.3, 0.1, 0.7])
     w = np.random.default_rng(0).integers(1, 4, 500)
-    f = SparseFourierRegressor().fit(X, y, w).spectrum_
+    f = SparseFourierRegressor(weight_type="counts").fit(X, y, w).spectrum_
     values, error, variances = least_squares(X, y, w, list(f)[1:])
     np.testing.assert_allclose(list(f.values()), values)
     np.testing.assert_allclose(
@@ -109,8 +109,8 @@ def test_pairs_never_seen_together_are_listed_in_every_grouping():
         assert {pair, tuple(sorted({0, 1, 2, 3} - set(pair)))} in sets
 
 
-def test_pruning_on_balanced_bits_warns():
-    with pytest.warns(UserWarning, match="may have been missed"):
+def test_pruning_on_balanced_bits_is_refused():
+    with pytest.raises(ValueError, match="would be missed. Lower max_order"):
         SparseFourierRegressor(max_order=4).fit(*random_rows(60, 300, 0.5))
 
 

@@ -88,9 +88,9 @@ def test_bit_numbers_are_labels_too():
     assert f.to_basis("products", reference=row[::-1]) == f.to_basis("products", reference=row)
 
 
-def test_labels_that_do_not_match_are_not_passed_over_in_silence():
+def test_labels_that_do_not_match_are_refused():
     f = Spectrum({(0, 1): 1}, 2, feature_names="ab")
-    with pytest.warns(UserWarning, match="read by position"):
+    with pytest.raises(ValueError, match="names differ in 'A'.*by its name"):
         f.shapley_values([[0, 1]], p=pd.Series([0.1, 0.2], ["b", "A"]))
     assert f.shapley_values([[0, 1]], p=pd.Series([0.5, 0.5])).tolist() == [[-0.5, -0.5]]
 
