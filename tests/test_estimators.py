@@ -71,6 +71,8 @@ def test_rows_sorted_on_one_side_only_are_refused(model, labels):
         np.testing.assert_array_equal(model.fit(frame, same_rows).predict(frame), expected)
 
 
+# Before 4.69, tqdm complains as it deletes a bar that was interrupted while being made.
+@pytest.mark.filterwarnings("ignore:Exception ignored in.*tqdm")
 def test_an_interrupted_fit_keeps_the_old_model(model, monkeypatch):
     before = model.fit(X, y).predict(X)
 

@@ -61,10 +61,10 @@ def check_names(X: Any, expected: Collection[str] | None) -> None:
 
 def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
     """Record the number and names of X's columns on `reset`, and otherwise insist on them."""
-    names = column_names(X)
-    if names is not None and is_pandas(X):
-        X = X.iloc[:0].set_axis(names, axis=1)  # scikit-learn ignores labels that are not text.
-    validate_data(estimator, as_frame(X) if names else X, reset=reset, skip_check_array=True)
+    header = X
+    if names := column_names(X):  # scikit-learn surely reads only pandas' labels, and only text.
+        header = pd.DataFrame(np.empty((0, len(names))), columns=names)
+    validate_data(estimator, header, reset=reset, skip_check_array=True)
     if not reset:
         check_names(X, getattr(estimator, "feature_names_in_", None))
 

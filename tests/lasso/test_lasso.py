@@ -240,7 +240,7 @@ def test_the_seed_sets_the_folds():
 
 
 def test_the_working_set_stops_at_its_limit_with_a_warning(rng):
-    X = sparse.random_array((70_000, 60_000), density=4e-5, rng=rng, format="csr") != 0
+    X = sparse.random_array((70_000, 60_000), density=4e-5, random_state=rng, format="csr") != 0
     with pytest.warns(UserWarning, match="stopped at 50,000 terms"):
         FourierLassoCV(max_order=1).fit(X, X @ rng.normal(size=60_000))
 

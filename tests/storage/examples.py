@@ -261,7 +261,8 @@ def table_answers(name, frame):
     found = {f"{name} shape": frame.shape}
     for column, cells in shown.items():
         is_number = cells.dtype.kind in "if"
-        found[f"{name}: {column}"] = cells if is_number else cells.astype(str).fillna("missing")
+        text = cells.astype(str).where(cells.notna(), "missing")
+        found[f"{name}: {column}"] = cells if is_number else text
     return found
 
 
