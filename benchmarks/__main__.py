@@ -23,6 +23,7 @@ RESULTS = Path(__file__).resolve().parent.parent / "book" / "data" / "benchmarks
 MODULES = [
     "scan",
     "speed",
+    "inputs",
     "selection",
     "spectra",
     "lasso",

@@ -73,7 +73,7 @@ def sparse_noise(quick: bool) -> Comparison:
     def has_a_term(noise: str, p: float, seed: int) -> bool:
         rng = np.random.default_rng(seed)
         X = rng.random((1500, 50)) < p
-        with warnings.catch_warnings(action="ignore"):  # A term with a warning still counts.
+        with warnings.catch_warnings(action="ignore"):  # Heavy tails have outliers.
             return bool(found(SparseFourierRegressor().fit(X, NOISES[noise](X, rng))))
 
     seeds, chances = range(2 if quick else 200), (0.03, 0.1, 0.5)

@@ -143,9 +143,11 @@ def _check_zone(column: pd.Series, format: Format, has_zone: bool | None) -> Non
 
 def _refuse(column: pd.Series, kind: str, codes: np.ndarray, are_wrong: np.ndarray) -> NoReturn:
     row = np.append(are_wrong, False)[codes].argmax()
+    cell = column.iloc[row]
+    found = "text" if kind == NUMBERS and isinstance(cell, str) else "other values"
     raise ValueError(
-        f"Column {column.name!r} should hold {kind} but has other values, such as "
-        f"{str(column.iloc[row])!r} in row {row}. {REMEDIES[kind]} If the values are labels, fit "
+        f"Column {column.name!r} should hold {kind} but has {found}, such as {str(cell)!r} in row "
+        f"{row}. {REMEDIES[kind]} If the values are labels, fit "
         "with the column as .astype('category')."
     )
 

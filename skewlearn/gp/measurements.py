@@ -12,7 +12,7 @@ from scipy import sparse, stats
 
 from skewlearn._validation.checks import check_target
 from skewlearn._validation.duplicates import DistinctRows, hash_rows
-from skewlearn._validation.weights import centre_and_scale, effective_size
+from skewlearn._validation.weights import centre_and_scale
 from skewlearn.gp.likelihood import Targets
 from skewlearn.scan.rows import PreparedRows
 
@@ -79,14 +79,14 @@ def interpretations(rows: PreparedRows) -> list[Interpretation]:
 
 
 def _as_survey(rows: PreparedRows, keys: np.ndarray, n_effective: np.ndarray) -> Interpretation:
-    """Tune on equally precise rows, and condition on weights that sum to Kish's number."""
+    """Tune on equally precise rows, and condition on weights that average 1: a pseudo-posterior."""
     each = rows.weights / rows.copies
     precision = _in_units(np.minimum(each, NEGLIGIBLE * each.mean()), n_effective)
     alike = _pool(rows, keys, precision, n_effective)
     if np.ptp(each) == 0:  # Only copies made the weights differ.
         return Interpretation(alike, alike)
     weights = np.maximum(each / each.max(), MIN_PRECISION) * n_effective
-    weights *= effective_size(weights, n_effective * precision) / weights.sum()
+    weights *= n_effective @ precision / weights.sum()
     group = np.unique(keys, return_inverse=True)[1]
     totals = np.bincount(group, weights)
     fractions = weights / totals[group]
