@@ -4,6 +4,7 @@ It trusts dtypes, and parses only text. A date is its days since 1970, and a dur
 day its days. A missing float is NaN, and a missing label is None.
 """
 
+import itertools
 import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import pandas as pd
 
-from skewlearn._validation.dates import parse_dates, parse_durations
+from skewlearn._validation.dates import has_zone, parse_clocks, parse_days, parse_durations
 from skewlearn._validation.frames import columns_of
 from skewlearn._validation.labels import as_text, check_spellings, factorize, spell
 
@@ -50,10 +51,10 @@ def find_format(column: pd.Series) -> Format:
     given = [text for text in map(_as_text, cells) if text.lower() not in PLACEHOLDERS]
     texts = [text for text in given if not text.isidentifier()]  # Plain words need no parsing.
     if texts and len(texts) >= (enough := min(len(given), FEW_LEVELS + 1)):
-        readings, has_zone = parse_dates(texts)
+        readings, clocks = parse_days(texts)
         order, *other_orders = readings
         if (are_dates := ~np.isnat(readings[order])).sum() >= enough:
-            zoned = bool(has_zone[are_dates].any())
+            zoned = any(map(has_zone, itertools.compress(clocks, are_dates)))
             return Format(DATES, has_zone=zoned, date_order=None if other_orders else order)
         if np.sum(~np.isnat(parse_durations(texts))) >= enough:
             return Format(DURATIONS)
@@ -116,26 +117,26 @@ def _parse(column: pd.Series, format: Format) -> np.ndarray:
 
 
 def _dates(column: pd.Series, texts: list[str], format: Format) -> np.ndarray:
-    readings, has_zone = parse_dates(texts)
+    readings, clocks = parse_days(texts)
     orders = [order for order in readings if order == format.date_order] or readings
-    times, *others = (readings[order] for order in orders)
-    if np.isnat(times).any():
+    days, *others = (readings[order] for order in orders)
+    if np.isnat(times := days + parse_clocks([clock or "00:00" for clock in clocks])).any():
         return times
-    if any((are_ambiguous := times != other).any() for other in others):
+    if any((are_ambiguous := days != other).any() for other in others):
         raise ValueError(
             f"Column {column.name!r} has ambiguous dates, such as {texts[are_ambiguous.argmax()]!r}"
             ": the day and the month, or the year, could be swapped. Convert it with "
             "pandas.to_datetime, and give format= or dayfirst=."
         )
-    for found in set(has_zone.tolist()):
+    for found in set(map(has_zone, clocks)):
         _check_zone(column, format, found)
     return times
 
 
-def _check_zone(column: pd.Series, format: Format, has_zone: bool | None) -> None:
-    if format.has_zone not in (None, has_zone) and column.notna().any():
+def _check_zone(column: pd.Series, format: Format, zoned: bool | None) -> None:
+    if format.has_zone not in (None, zoned) and column.notna().any():
         raise ValueError(
-            f"Column {column.name!r} has times {'with' if has_zone else 'without'} a time zone, "
+            f"Column {column.name!r} has times {'with' if zoned else 'without'} a time zone, "
             "unlike others in training, so they cannot be compared. Add the zone with "
             ".dt.tz_localize(zone), or remove it with .dt.tz_localize(None)."
         )
@@ -147,8 +148,7 @@ def _refuse(column: pd.Series, kind: str, codes: np.ndarray, are_wrong: np.ndarr
     found = "text" if kind == NUMBERS and isinstance(cell, str) else "other values"
     raise ValueError(
         f"Column {column.name!r} should hold {kind} but has {found}, such as {str(cell)!r} in row "
-        f"{row}. {REMEDIES[kind]} If the values are labels, fit "
-        "with the column as .astype('category')."
+        f"{row}. {REMEDIES[kind]} If the values are labels, use .astype('category') in the fit."
     )
 
 

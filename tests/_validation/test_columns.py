@@ -199,13 +199,33 @@ MOMENTS = pd.date_range("2024-01-25 09:05", periods=40, freq="1501min")
         "%Y/%-m/%-d %-H:%M",
         "%Y-%m-%d %I:%M:%S %p",
         "%Y-%m-%dT%H:%M:%S.%fZ",
+        "%Y%m%d",
+        "%Y%m%dT%H%M%S",
+        "%d%b%Y",
+        "%d%b%Y:%H:%M:%S",
+        "%Y:%m:%d %H:%M:%S",
+        "%a %d/%m/%Y",
+        "%A, %dth of %B %Y at %I:%M %p",
+        "%a %b %e %H:%M:%S UTC %Y",
+        "%H:%M %b %d, %Y",
     ],
 )
 def test_dates_in_any_spelling_order_and_letter_case_are_those_of_iso(spelling, rng):
     moments = MOMENTS[rng.permutation(len(MOMENTS))]
-    texts, expected = moments.strftime(spelling), moments if ":" in spelling else moments.floor("D")
-    for cells in (texts, texts.str.upper(), " " + texts):
-        assert_array_equal(read(cells), read(expected))
+    texts = moments.strftime(spelling)
+    expected = read(moments if "%M" in spelling else moments.floor("D"))
+    for cells in (texts, texts.str.upper(), texts.str.lower(), " " + texts):
+        assert_array_equal(read(cells), expected)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H", "%m/%d/%Y %I %p", "%d %b %Y %I%p"])
+def test_a_whole_hour_needs_no_minutes(spelling):
+    assert_array_equal(read(MOMENTS.strftime(spelling)), read(MOMENTS.floor("h")))
+
+
+def test_dates_whose_clock_cannot_be_read_are_refused():
+    with pytest.raises(ValueError, match="should hold dates.*in row 0"):
+        read(MOMENTS.strftime("%Y-%m-%d %H:%M local"))
 
 
 @pytest.mark.parametrize(
@@ -263,6 +283,12 @@ def test_a_time_is_the_very_same_float_in_any_type(rng):
         ["4:3", "16:9"],
         ["18-24", "25-34"],
         ["A 1 2", "B 3 4"],
+        ["1_2_10", "1_3_11"],
+        ["1-7 May 2023", "8-14 May 2023"],
+        ["May 1-15", "May 16-31"],
+        ["09:00-12:00", "10:00-11:00"],
+        ["9:00 AM - 12:00 PM", "10:00 AM - 11:00 AM"],
+        ["09:00:00-12:00:00", "10:00:00-11:00:00"],
     ],
 )
 def test_codes_and_words_are_not_dates(cells):
