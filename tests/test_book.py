@@ -55,6 +55,12 @@ def test_it_was_run_from_top_to_bottom_and_kept_its_outputs(path):
     assert any(cell.outputs for cell in cells), remedy
 
 
+@each_notebook
+def test_it_shows_no_stray_warning(path):
+    streams = [output for cell in code_cells(path) for output in cell.outputs if "name" in output]
+    assert not [stream.text for stream in streams if stream.name == "stderr"]
+
+
 def test_the_front_page_shows_every_verdict_with_its_count_and_link():
     decided = [
         (name.replace("_", "-"), f"{path.name}::verdict_{name}", f"{path.name}::count_{name}")

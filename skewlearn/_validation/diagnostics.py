@@ -32,8 +32,8 @@ def describe_outliers(X: Any, y: np.ndarray, weights: np.ndarray | None, *given:
     more = f", and as far out in {len(rows) - MAX_NAMED:,} more" * (len(rows) > MAX_NAMED)
     return (
         f"y is {', '.join(places)}{more}. Such outliers can dominate a fit. If one is a total, a "
-        "code for missing or a mistake, drop its row. Otherwise fit log(y), or use "
-        "MultiscaleBoostRegressor(loss='huber')."
+        "code for missing or a mistake, drop its row. If it is a rare effect, keep it. For a long "
+        "tail, fit log(y), or use MultiscaleBoostRegressor(loss='huber')."
     )
 
 
