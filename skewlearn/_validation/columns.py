@@ -19,6 +19,7 @@ from skewlearn._validation.labels import as_text, check_spellings, factorize, sp
 NUMBERS, DATES, DURATIONS, LABELS = "numbers", "dates", "durations", "labels"
 SECONDS_A_DAY = 86_400
 FEW_LEVELS = 10  # So few values do as labels, whatever they look like.
+SAMPLE_TEXTS = 2000  # Enough to tell what a column holds. Sorted, so any order of rows will do.
 PLACEHOLDERS = {"", "-", "?", ".", "na", "n/a", "nan", "nat", "null", "none", "missing", "unknown"}
 REMEDIES = {
     NUMBERS: "Convert it (pandas.to_numeric, or read_csv with decimal=, thousands= or na_values=).",
@@ -49,7 +50,8 @@ def find_format(column: pd.Series) -> Format:
     if all(map(_is_number, cells)):
         return Format(NUMBERS)
     given = [text for text in map(_as_text, cells) if text.lower() not in PLACEHOLDERS]
-    texts = [text for text in given if not text.isidentifier()]  # Plain words need no parsing.
+    texts = sorted(text for text in given if not text.isidentifier())  # Words need no parsing.
+    texts = texts[:: len(texts) // SAMPLE_TEXTS + 1]
     if texts and len(texts) >= (enough := min(len(given), FEW_LEVELS + 1)):
         readings, clocks = parse_days(texts)
         order, *other_orders = readings

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+NUMBER_TYPES = (float, np.floating, bool, np.bool_, Decimal)  # Which may equal an int.
+
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each row's place among the distinct cells, or -1 if it is missing; and those cells."""
@@ -22,10 +24,7 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def as_text(cell: Any) -> str:
     """The same text for True, 1 and 1.0."""
-    if (
-        isinstance(cell, float | np.floating | bool | np.bool_ | Decimal)
-        and float(cell).is_integer()
-    ):
+    if isinstance(cell, NUMBER_TYPES) and float(cell).is_integer():
         return str(int(cell))
     return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
 

@@ -223,6 +223,14 @@ def test_a_whole_hour_needs_no_minutes(spelling):
     assert_array_equal(read(MOMENTS.strftime(spelling)), read(MOMENTS.floor("h")))
 
 
+def test_a_long_column_is_judged_by_a_sample_and_read_whole():
+    moments = pd.date_range("2024-01-01", periods=5000, freq="7h")
+    texts = list(moments.strftime("%d/%m/%Y %H:%M"))
+    assert_array_equal(read(texts), read(moments))
+    with pytest.raises(ValueError, match="should hold dates.*'soon' in row 5000"):
+        read([*texts, "soon"])
+
+
 def test_dates_whose_clock_cannot_be_read_are_refused():
     with pytest.raises(ValueError, match="should hold dates.*in row 0"):
         read(MOMENTS.strftime("%Y-%m-%d %H:%M local"))
