@@ -41,7 +41,7 @@ def parse_days(texts: list[str]) -> tuple[dict[str, np.ndarray], Sequence[str]]:
 def parse_clocks(clocks: Sequence[str]) -> np.ndarray:
     """The time from midnight, in UTC if there is a zone."""
     which, distinct = pd.factorize(np.array(clocks, object))
-    texts = [clock and f"1970-01-01 {clock.upper()}" for clock in distinct]
+    texts = list(map(_on_first_day, distinct))
     moments = pd.to_datetime(texts, format="mixed", utc=True, errors="coerce")
     return moments.tz_convert(None).to_numpy("M8[us]").view("m8[us]")[which]
 
@@ -84,6 +84,14 @@ def _split_without_colon(text: str) -> tuple[str, str]:
     day, _, clock = text.upper().replace("T", " ").partition(" ")
     is_iso = clock[:2].isdigit() and len(digits := day.replace("-", "")) == 8 and digits.isdigit()
     return (day, clock) if is_iso else (text, "")
+
+
+def _on_first_day(clock: str) -> str:
+    """Nothing if it names a zone but UTC. pandas 2 drops those, and reads "UTC+2" as "-02:00"."""
+    clock = clock.upper().replace("GMT", "Z").replace("UTC", "Z")
+    clock = clock.replace("Z+", "+").replace("Z-", "-")
+    is_known = clock and not clock.strip(string.digits + ":.,+- APMZ")
+    return f"1970-01-01 {clock}" if is_known else ""
 
 
 def _with_spaces(day: str) -> str:

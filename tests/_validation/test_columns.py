@@ -151,6 +151,7 @@ STAMPS = pd.to_datetime(DAYS)
         ["2020-01-01", None, "1960-01-01"],
         ["2020-01", "", "1960-01"],
         ["2020/1/1", " N/A", "1960/01/01 00:00"],
+        ["Wed Jan 01 2020 02:00:00 GMT+0200", None, "31 Dec 1959 19:00 UTC-5"],
         ["2020-01-01T09:00+09:00", None, "1960-01-01 00:00:00 UTC"],
         *(np.array(DAYS, f"datetime64[{unit}]") for unit in ("Y", "M", "D", "h", "s", "ns")),
     ],
@@ -233,7 +234,7 @@ def test_a_long_column_is_judged_by_a_sample_and_read_whole():
 
 def test_dates_whose_clock_cannot_be_read_are_refused():
     with pytest.raises(ValueError, match="should hold dates.*in row 0"):
-        read(MOMENTS.strftime("%Y-%m-%d %H:%M local"))
+        read(MOMENTS.strftime("%Y-%m-%d %H:%M EST"))
 
 
 @pytest.mark.parametrize(
