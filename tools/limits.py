@@ -11,9 +11,9 @@ from skewlearn.gp.fourier import MAX_ROWS
 from skewlearn.lasso.estimator import MAX_VISITS
 from skewlearn.lasso.path import MAX_WORKING
 from skewlearn.sparse.estimator import MAX_KEPT
+from skewlearn.walsh.ensembles import MAX_BINNED, MAX_BINS, MAX_SORTED, MAX_TABLE_BITS
 from skewlearn.walsh.spectrum import MAX_FROM_TABLE, MAX_TO_TABLE
 from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, MAX_TERMS, count_terms
-from skewlearn.walsh.trees import MAX_PRODUCTS, MAX_TABLE_BITS
 
 
 def table_of_limits() -> str:
@@ -36,7 +36,9 @@ def table_of_limits() -> str:
         "`Spectrum.to_table`": f"{log2(MAX_TO_TABLE):.0f} bits",
         "`Spectrum.shapley_values`": f"{MAX_TO_TABLE:,} values in one call: rows times bits",
         "`Spectrum.from_trees`": (
-            f"{MAX_PRODUCTS:,} terms before merging, on more than {MAX_TABLE_BITS} bits"
+            f"{MAX_SORTED:,} terms before merging, if the trees test more than {MAX_TABLE_BITS} "
+            f"bits; {MAX_BINNED:,} with `max_order=2` on up to {int(MAX_BINS ** (1 / 2)) - 1:,} "
+            f"bits, or 3 on {int(MAX_BINS ** (1 / 3)) - 1}"
         ),
         "Sparse input to a booster": f"{MAX_SPARSE_CELLS:,} cells, since it is made dense",
         "`MultiscaleBoostClassifier`": f"{MAX_CLASSES} classes",

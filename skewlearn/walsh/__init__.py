@@ -5,5 +5,6 @@ of Boolean Functions".
 
 Read `terms` and `transform`, then `spectrum`, which also changes the basis. `bits` checks users'
 rows, `bitsets` finds the rows on which a term is odd, and `evaluate` sums a spectrum over them.
-`trees` converts spectra to and from decision trees, and `shapley` attributes their predictions.
+`readers` takes the trees out of other libraries' models, `ensembles` finds their spectrum, and
+`trees` turns a spectrum back into one tree. `shapley` attributes a prediction to the bits.
 """

@@ -12,11 +12,13 @@ from skewlearn._validation import checks
 from skewlearn._validation.frames import column_names
 from skewlearn.walsh import terms as lists
 from skewlearn.walsh.bits import check_like
+from skewlearn.walsh.ensembles import spectrum_of_ensemble
 from skewlearn.walsh.evaluate import evaluate
+from skewlearn.walsh.readers import read_model
 from skewlearn.walsh.shapley import shapley
 from skewlearn.walsh.terms import Term, TermArrays, TermMap, collect, orders, stack
 from skewlearn.walsh.transform import inverse_walsh_transform, walsh_transform
-from skewlearn.walsh.trees import DecisionTree, grow, spectrum_of_trees
+from skewlearn.walsh.trees import DecisionTree, grow
 
 MAX_TO_TABLE = 2**28  # 2 GB of doubles.
 MAX_FROM_TABLE = 2**22  # Lower, since each value becomes a term of up to 22 columns.
@@ -153,10 +155,40 @@ class Spectrum(TermMap):
         return pd.DataFrame(columns if stderr is None else columns | {"stderr": stderr})
 
     @classmethod
-    def from_trees(cls, model: Any) -> "Spectrum":
-        """The exact spectrum of a scikit-learn regression tree, forest or booster on bits."""
-        names = getattr(model, "feature_names_in_", None)
-        return _nonzero(cls, *spectrum_of_trees(model), model.n_features_in_, names)
+    def from_trees(cls, model: Any, *, max_order: int | None = None) -> "Spectrum":
+        """The exact spectrum of a decision tree, a forest or a booster that was fitted to bits.
+
+        A regressor gives its prediction. Of two classes, a tree or a forest gives the second's
+        probability, and a booster its log odds. A model that is not the sum of its trees, such as
+        one with a log link, raises `ValueError`.
+
+        Parameters
+        ----------
+        model : fitted model
+            From scikit-learn, a decision tree, random forest, extra trees or either kind of
+            gradient boosting. From LightGBM or XGBoost, an estimator or a `Booster`. It may have
+            been fitted with missing values, but not with categorical features. XGBoost takes a
+            sparse matrix's zeros as missing, so if none of its splits tells 0 from 1, the spectrum
+            is that of its predictions for sparse rows.
+        max_order : int, optional
+            Keep only the terms up to this order, whose coefficients are still exact. Deep trees on
+            many bits need it, since a split at depth d has :math:`2^d` terms. The result is the
+            closest function of that order on uniform bits. On skewed rows its predictions and
+            Shapley values can be far from the model's.
+
+        Examples
+        --------
+        >>> from sklearn.tree import DecisionTreeRegressor
+        >>> from skewlearn import Spectrum
+        >>> tree = DecisionTreeRegressor().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [1, 2, 4, 9])
+        >>> Spectrum.from_trees(tree, max_order=1)
+        Spectrum({(): 4, (0,): -2.5, (1,): -1.5}, n_features=2)
+        """
+        if max_order is not None:
+            checks.check_number("max_order", max_order, whole=True)
+        reading = read_model(model)
+        terms, values, _ = spectrum_of_ensemble(reading.trees, max_order)
+        return _nonzero(cls, terms, values, reading.n_features, reading.feature_names)
 
     def to_tree(self, *, max_depth: int | None = None) -> DecisionTree:
         """A decision tree equal to f. Cut at `max_depth`, its leaves hold the means of f.
