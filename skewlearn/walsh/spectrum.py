@@ -100,15 +100,15 @@ class Spectrum(TermMap):
         bits = check_like(X, self.n_features, self.feature_names)
         return evaluate(self.arrays.terms, self.arrays.values, bits)
 
-    def shapley_values(self, X: Any, *, p: ArrayLike = 0.5) -> np.ndarray:
+    def shapley_values(self, X: Any, *, p: ArrayLike) -> np.ndarray:
         """Each bit's exact contribution to f at a row, less f's mean, with shape (rows, bits).
 
         Unknown bits are taken as independent, and 1 with probability `p`: one number, or one for
-        each bit. The default is uniform bits. To compare with typical rows, pass the columns'
-        means.
+        each bit. That is the population against which the row is explained, so pass the training
+        columns' means to compare with typical rows, or 0.5 for uniform bits.
 
         >>> from skewlearn import Spectrum
-        >>> Spectrum.from_table([1, 2, 4, 9]).shapley_values([[1, 1]]).tolist()
+        >>> Spectrum.from_table([1, 2, 4, 9]).shapley_values([[1, 1]], p=0.5).tolist()
         [[3.0, 2.0]]
         """
         mu = mean_signs(self, p, column_names(X))

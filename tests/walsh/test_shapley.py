@@ -57,8 +57,8 @@ def test_rows_and_probabilities_as_people_hold_them():
     for rows in (X.tolist(), X.astype(bool), X.astype(np.uint8), frame, matrix, matrix.tocoo()):
         for p in (frame.mean(), frame.mean()[::-1], frame.mean().to_dict(), matrix.mean(axis=0)):
             assert_allclose(f.shapley_values(rows, p=p), expected, atol=1e-12)
-    assert f.shapley_values(X[:0]).shape == (0, 4)
-    assert Spectrum({}, 4).shapley_values(X).tolist() == np.zeros((30, 4)).tolist()
+    assert f.shapley_values(X[:0], p=0.5).shape == (0, 4)
+    assert Spectrum({}, 4).shapley_values(X, p=0.5).tolist() == np.zeros((30, 4)).tolist()
 
 
 def test_a_labelled_series_is_read_by_label_wherever_a_spectrum_takes_one():
@@ -113,4 +113,9 @@ def test_bad_input_is_refused(X, p, cause):
 
 def test_a_result_too_large_for_memory_is_refused():
     with pytest.raises(ValueError, match="fewer rows"):
-        Spectrum({(0,): 1}, 10**5).shapley_values(sparse.csr_array((10**5, 10**5)))
+        Spectrum({(0,): 1}, 10**5).shapley_values(sparse.csr_array((10**5, 10**5)), p=0.5)
+
+
+def test_the_population_must_be_given():
+    with pytest.raises(TypeError, match="keyword-only argument: 'p'"):
+        Spectrum({(0,): 1}, 1).shapley_values([[1]])
