@@ -1,5 +1,8 @@
 """Work in blocks: shared among threads, open to Ctrl-C, and counted on a progress bar."""
 
+import functools
+import itertools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,6 +11,8 @@ from typing import Any, TypeVar
 from skewlearn._numba import n_threads
 
 T = TypeVar("T")
+
+PIECES_AT_ONCE = 16  # Enough to keep threads busy. Their summaries wait in memory to be combined.
 
 
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
@@ -26,6 +31,23 @@ def blocks(length: int, size: float) -> list[slice]:
     """Slices of about `size` that cover range(length)."""
     step = max(int(size), 1)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+class Chunks:
+    """A fit sees only the pieces' combined summaries, so the pieces can be anywhere."""
+
+    def __init__(self, pieces: list[Any]) -> None:
+        self.pieces = pieces
+
+    def map(self, function: Callable[[Any], Any]) -> "Chunks":
+        """The chunks with `function` applied to each piece."""
+        return Chunks(in_threads(function, self.pieces))
+
+    def reduce(self, scan: Callable[[Any], T], combine: Callable[[T, T], T] = operator.add) -> T:
+        """Combine `scan(piece)` over the pieces, in order."""
+        turns = blocks(len(self.pieces), PIECES_AT_ONCE)
+        summaries = (in_threads(scan, self.pieces[turn]) for turn in turns)
+        return functools.reduce(combine, itertools.chain.from_iterable(summaries))
 
 
 def progress(items: Iterable[T] | None, verbose: bool, label: str, unit: str = "it") -> Any:

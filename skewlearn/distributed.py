@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from skewlearn._threads import blocks
+from skewlearn._threads import Chunks, blocks
 from skewlearn._validation import checks
 from skewlearn._validation.columns import LABELS, NUMBERS, Format, find_format, read_columns
 from skewlearn._validation.diagnostics import describe_outliers
@@ -21,9 +21,12 @@ from skewlearn._validation.weights import check_weights
 from skewlearn.additive.base import fit_chunks, read_options
 from skewlearn.additive.estimators import MultiscaleBoostRegressor
 from skewlearn.additive.losses import SquaredError
-from skewlearn.additive.sample import Chunks, Rows, make_rows
+from skewlearn.additive.sample import Rows, make_rows
 from skewlearn.papers.termwise import SingleScanRegressor, fit_tally, scan_chunk
-from skewlearn.walsh.bits import check_bits
+from skewlearn.scan.rows import check_rows
+from skewlearn.sparse import data
+from skewlearn.sparse.estimator import SparseFourierRegressor, fit_sparse
+from skewlearn.walsh.bits import check_bits, to_csr
 
 __all__ = ["fit"]
 
@@ -37,12 +40,13 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     """Fit an estimator to a Dask array or DataFrame, and return it.
 
     Dask's current scheduler does the work, and any retries. Rows may be sorted, and chunks uneven
-    or empty. If an array's columns are in several chunks, MDFT and DSS check and pack each where
-    it lies, and send one bit for each value. They read X once; the booster reads it several times.
+    or empty. If an array's columns are in several chunks, the estimators of bits check and pack
+    each where it lies, and send one bit for each value. MDFT and DSS read X once. The sparse fit
+    and the booster read it several times, and show their progress if `verbose`.
 
     Parameters
     ----------
-    estimator : MDFTRegressor, DSSRegressor or MultiscaleBoostRegressor
+    estimator : SparseFourierRegressor, MDFTRegressor, DSSRegressor or MultiscaleBoostRegressor
         The booster must have `loss="squared_error"`. Its `groups` and `offset` need the rows in
         memory.
     X : Dask array or DataFrame
@@ -60,6 +64,9 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
 
     Notes
     -----
+    Past 65,536 distinct rows, the sparse fit cannot merge copies of a row. It sees if most rows are
+    repeated, as in a table written out twice, but copies of a few rows count as observations.
+
     `persist` hides the steps before it. So persist the whole frame, and not arrays made from it.
 
     Examples
@@ -70,12 +77,12 @@ def fit(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
     >>> distributed.fit(DSSRegressor(), X, [1, 1, 5]).spectrum_[(0,)]
     -2.0
     """
-    is_scan = isinstance(estimator, SingleScanRegressor)
+    takes_bits = isinstance(estimator, SingleScanRegressor | SparseFourierRegressor)
     is_booster = isinstance(estimator, MultiscaleBoostRegressor)
-    if not is_scan and not (is_booster and estimator.loss == "squared_error"):
+    if not takes_bits and not (is_booster and estimator.loss == "squared_error"):
         raise TypeError(
-            f"distributed.fit cannot fit {estimator!r}. It supports MDFTRegressor, DSSRegressor "
-            "and MultiscaleBoostRegressor with loss='squared_error'."
+            f"distributed.fit cannot fit {estimator!r}. It supports SparseFourierRegressor, "
+            "MDFTRegressor, DSSRegressor and MultiscaleBoostRegressor with loss='squared_error'."
         )
     if not hasattr(X, "to_delayed") or X.ndim != 2:
         raise TypeError(
@@ -104,7 +111,9 @@ def _fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
         outliers = _fit_booster(estimator, chunks, all(one.kind in "biuf" for one in dtypes))
     else:
         chunks = _with_targets(X, given, names, estimator.binarize)
-        outliers = _fit_scan(estimator, chunks, is_packed=not is_frame and X.numblocks[1] > 1)
+        is_packed = not is_frame and X.numblocks[1] > 1  # Then each site has binarized its part.
+        fit_bits = _fit_scan if isinstance(estimator, SingleScanRegressor) else _fit_sparse
+        outliers = fit_bits(estimator, chunks, None if is_packed else estimator.binarize)
     checks.warn(outliers and f"{outliers} {WITHIN_CHUNK}")
     return estimator
 
@@ -119,10 +128,35 @@ def _fit_booster(estimator: Any, chunks: Chunks, is_numeric: bool) -> str:
     return chunks.reduce(functools.partial(_outliers, formats), _first)
 
 
-def _fit_scan(estimator: Any, chunks: Chunks, *, is_packed: bool) -> str:
-    scanner = clone(estimator)
-    if is_packed:
-        scanner.binarize = None  # Each site has done that.
+def _fit_sparse(estimator: Any, chunks: Chunks, binarize: float | None) -> str:
+    outliers = ""
+
+    def first_pass() -> data.Summary:
+        nonlocal outliers
+        summary, outliers = chunks.reduce(
+            functools.partial(_summarise, binarize),
+            lambda a, b: (data.combine(a[0], b[0]), _first(a[1], b[1])),
+        )
+        return summary
+
+    fit_sparse(estimator, chunks.map(functools.partial(_bits, binarize, None)), first_pass)
+    return outliers
+
+
+def _summarise(binarize: float | None, piece: tuple[Any, ...]) -> tuple[data.Summary, str]:
+    outliers: list[str] = []
+    return data.summarise(_bits(binarize, outliers.append, piece)), outliers[0]
+
+
+def _bits(binarize: float | None, report: Any, piece: tuple[Any, ...]) -> data.Checked:
+    with _in_one_chunk():
+        X, y, weights = piece
+        bits, y, weights = check_rows(X, y, weights, binarize, empty=True, report=report)
+    return to_csr(bits), y, weights
+
+
+def _fit_scan(estimator: Any, chunks: Chunks, binarize: float | None) -> str:
+    scanner = clone(estimator).set_params(binarize=binarize)
     tally, outliers = chunks.reduce(
         functools.partial(_scan, scanner), lambda a, b: (a[0] + b[0], _first(a[1], b[1]))
     )

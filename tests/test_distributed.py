@@ -103,7 +103,7 @@ def test_columns_are_binarized_once():
 def test_refusals_name_the_remedy_and_lose_nothing():
     model, chunks = sl.DSSRegressor().fit(X[:, :2], y), da.from_array(X, chunks=(400, 3))
     before = model.predict(X[:, :2])
-    for other in (sl.SparseFourierRegressor(), sl.MultiscaleBoostRegressor(loss="huber")):
+    for other in (sl.FourierLassoCV(), sl.MultiscaleBoostRegressor(loss="huber")):
         with pytest.raises(TypeError, match="MDFTRegressor, DSSRegressor"):
             distributed.fit(other, chunks, y)
     with pytest.raises(TypeError, match="own fit"):

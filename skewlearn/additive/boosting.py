@@ -24,12 +24,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skewlearn._threads import blocks
+from skewlearn._threads import Chunks, blocks
 from skewlearn.additive import loops
 from skewlearn.additive.basis import Basis
 from skewlearn.additive.loops import LANES
 from skewlearn.additive.losses import SquaredError
-from skewlearn.additive.sample import CHUNK_ROWS, Chunks, HashedFolds, Rows
+from skewlearn.additive.sample import CHUNK_ROWS, HashedFolds, Rows
 from skewlearn.additive.terms import BoostedTerm, Grid, Increment, PackedBasis
 
 GRADIENT, CURVATURE = range(2)

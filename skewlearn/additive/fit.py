@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skewlearn._threads import step_counter
+from skewlearn._threads import Chunks, step_counter
 from skewlearn._validation.columns import Format
 from skewlearn._validation.weights import centre_and_scale
 from skewlearn.additive.basis import (
@@ -30,7 +30,7 @@ from skewlearn.additive.losses import SquaredError
 from skewlearn.additive.model import AdditiveModel
 from skewlearn.additive.pairs import PairSearch
 from skewlearn.additive.purification import independent_weights, smooth_weights
-from skewlearn.additive.sample import Chunks, HashedFolds, Rows, Sample, stratified_held_out
+from skewlearn.additive.sample import HashedFolds, Rows, Sample, stratified_held_out
 from skewlearn.additive.smoothing import finish
 
 

@@ -8,27 +8,21 @@ distinct row however often it occurs. The other has a rare value: a label, a fla
 missing value or an extreme. Otherwise that value would get no node, and no fold could validate it.
 """
 
-import functools
-import itertools
-import operator
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from skewlearn._threads import blocks, in_threads
+from skewlearn._threads import Chunks
 from skewlearn._validation import duplicates
 from skewlearn._validation.classes import encode_labels, read_labels
 from skewlearn._validation.duplicates import DistinctRows, hash_rows, reshuffled
 from skewlearn._validation.weights import Wholeness, are_heavy, effective_sizes, stratified_folds
 from skewlearn.additive.basis import MAX_LABELS, MAX_NODES
 
-T = TypeVar("T")
-
 CHUNK_ROWS = 2**14  # A block's columns stay in the processor's cache, and its sums suit float32.
-PIECES_AT_ONCE = 16  # Enough to keep threads busy. Their summaries wait in memory to be combined.
 
 # Enough to place the nodes and to choose pairs. Rounds on it take milliseconds, and scans of all
 # the rows then correct them.
@@ -61,23 +55,6 @@ class Rows(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Rows":
         others: list[Any] = [None if array is None else array[rows] for array in self[1:]]
         return Rows([column[rows] for column in self.columns], *others)
-
-
-class Chunks:
-    """A fit sees only the pieces' combined summaries, so the pieces can be anywhere."""
-
-    def __init__(self, pieces: list[Any]) -> None:
-        self.pieces = pieces
-
-    def map(self, function: Callable[[Any], Any]) -> "Chunks":
-        """The chunks with `function` applied to each piece."""
-        return Chunks(in_threads(function, self.pieces))
-
-    def reduce(self, scan: Callable[[Any], T], combine: Callable[[T, T], T] = operator.add) -> T:
-        """Combine `scan(piece)` over the pieces, in order."""
-        turns = blocks(len(self.pieces), PIECES_AT_ONCE)
-        summaries = (in_threads(scan, self.pieces[turn]) for turn in turns)
-        return functools.reduce(combine, itertools.chain.from_iterable(summaries))
 
 
 class Sample(NamedTuple):

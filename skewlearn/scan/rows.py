@@ -93,10 +93,16 @@ def prepare_rows(
     if not np.array_equal(weights, copies):
         weights = weights / weights.sum() * copies.sum()
     flipped = X.T @ weights > MAJORITY * weights.sum() if flip else np.zeros(X.shape[1], bool)
-    if flipped.any():
-        pieces = blocks(len(y), DENSE_CELLS / X.shape[1])
-        parts = [to_csr((X[rows].toarray() != 0) ^ flipped) for rows in pieces]
-        X = sparse.vstack(parts, format="csr")
+    X = flip_columns(X, flipped)
     mean, scale = centre_and_scale(y, weights)
     z = y / scale - mean / scale
     return PreparedRows(X, y, z, weights, copies, n_effective, flipped, mean, scale)
+
+
+def flip_columns(X: sparse.csr_array, flipped: np.ndarray) -> sparse.csr_array:
+    """X with the zeros and ones of some columns exchanged."""
+    if not flipped.any() or not X.shape[0]:
+        return X
+    pieces = blocks(X.shape[0], DENSE_CELLS / X.shape[1])
+    parts = [to_csr((X[rows].toarray() != 0) ^ flipped) for rows in pieces]
+    return sparse.vstack(parts, format="csr")

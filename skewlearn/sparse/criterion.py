@@ -1,94 +1,93 @@
-"""The selection criterion, or cost: the log of the squared error, plus a penalty for each term.
+r"""The selection criterion: a moderated t test, corrected for the number of terms like this one.
 
-The penalties are set so that adding a term lowers the cost just when its t test passes, after a
-correction for the number of terms that could have been tried.
+A term's *margin* is the squared z-score of its test, less the penalty that the correction sets. The
+term belongs in the model if that is positive.
+
+Under skew a coefficient rests on a few rows, m in effect, whose noise may be heavy-tailed or larger
+than the rest. So its variance is the sandwich estimate from those rows, shrunk towards the pooled
+one:
+
+    variance = (d pooled + (m - 1) sandwich) / (d + m - 1),   with d + m - 1 degrees of freedom.
+
+Variances that are drawn at random with d degrees of freedom make the noise Student's t, whose
+excess kurtosis is 6 / (d - 4). The residual's kurtosis therefore gives d.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtri_exp
 
-from skewlearn.walsh.terms import Term
+from skewlearn.sparse.moments import PoolMoments
 
-FAMILYWISE_ERROR = 0.01  # The probability, at most, that normal noise alone yields a term.
-EXACT_FIT = 1e-11  # A squared error below this fraction of y's is lost in the search's rounding.
-COST_DIGITS = 10  # Costs are rounded, so that a tie goes to the first terms on every processor.
-MIN_DOF = 1e-9  # With no rows to spare, the penalty is huge but still a number.
-
-TermSet = tuple[Term, ...]  # Sorted, and without the constant, which every model has.
-
-
-class Choice(NamedTuple):
-    """A set of terms. Choices sort by their cost."""
-
-    cost: float
-    terms: TermSet
+# The probability of a false main effect, and that of a false interaction, each at most.
+FAMILYWISE_ERROR = 0.005
+MIN_PRIOR_DOF = 4  # For an infinite kurtosis.
+MIN_EXCESS_KURTOSIS = 0.1  # Unequal noise may add none, so many rows must always outweigh d.
+MIN_ROWS = 1.5  # An interaction needs two rows, and their effective number need not be whole.
+NEARLY_1 = 1 - 1e-6
 
 
-class Problem(NamedTuple):
-    """Checked rows, with y centred. The search takes them `standardised`."""
+class Errors(NamedTuple):
+    """An entry for each coefficient."""
 
-    X: sparse.csr_array
-    y: np.ndarray
-    weights: np.ndarray
-    n_effective: np.ndarray  # The independent observations in each row.
-    penalties: np.ndarray  # The squared z-score that a term of each order, from 0, must reach.
-    max_terms: int
-
-    @property
-    def max_order(self) -> int:
-        return len(self.penalties) - 1
-
-    def reweighted(self, weights: np.ndarray) -> "Problem":
-        """With these weights, and y centred by them."""
-        return self._replace(y=self.y - np.average(self.y, weights=weights), weights=weights)
-
-    def standardised(self, n_rows: float) -> "Problem":
-        """With weights that sum to the rows that t tests go by, and y whose squares sum to 1."""
-        weights = self.weights * (n_rows / self.weights.sum())
-        return self._replace(y=self.y / (np.sqrt(weights @ self.y**2) or 1.0), weights=weights)
-
-    def cost(self, error: Any, penalty: Any, n_terms: Any) -> Any:
-        """log(error) + penalty / (f - 1/2), with f degrees of freedom left.
-
-        A term with statistic t lowers log(error) by log(1 + t^2 / f). That times f - 1/2 is close
-        to the squared z-score with the same tail.
-        """
-        dof = np.maximum(self.weights.sum() - 1.5 - n_terms, MIN_DOF)
-        return np.round(np.log(np.maximum(error, EXACT_FIT)) + penalty / dof, COST_DIGITS)
+    variances: np.ndarray
+    for_tests: np.ndarray  # At least the pooled one: rows that lack a rare event look noiseless.
+    dof: np.ndarray
+    n_rows: np.ndarray  # The effective number that it rests on.
 
 
-def effective_rows(weights: np.ndarray, residual: np.ndarray, counts: np.ndarray) -> float:
-    """The number of equal rows whose mean is as precise: sum(w) sum(w r^2) / sum(w^2 r^2 / count).
+def z_squared(t_squared: Any, dof: Any) -> Any:
+    """The squared z-score with about the same tail probability as a t statistic."""
+    return np.maximum(dof - 0.5, 0) * np.log1p(t_squared / dof)
 
-    For weights that ignore the noise, as a survey's do, that is Kish's number. For precisions, and
-    for equal weights, it is every row that is counted.
+
+def penalty(log_n_tests: Any) -> Any:
+    """The squared z-score that one of so many tests must reach, by Bonferroni's rule."""
+    return ndtri_exp(math.log(FAMILYWISE_ERROR / 2) - log_n_tests) ** 2
+
+
+@functools.lru_cache(maxsize=1024)
+def penalties(n_features: int, n_active: int, max_order: int) -> np.ndarray:
+    """The penalty for a term, by its order and by how many of its bits have no main effect.
+
+    An interaction is one test among those of its order that have no more such bits, and these
+    families share the error equally. So one between bits that matter faces a lower penalty, but
+    none is ruled out.
     """
-    each, squares = weights / counts, weights * residual**2
-    if np.ptp(each) == 0 or not squares.any():
-        return counts.sum()
-    return min(weights.sum() / np.average(each, weights=squares), counts.sum())
+    n_inactive = n_features - n_active
+    log_n_tests = np.full((max_order + 1, max_order + 1), math.log(n_inactive + 1))
+    for order in range(2, max_order + 1):
+        size = 0
+        for new in range(order + 1):
+            size += math.comb(n_active, order - new) * math.comb(n_inactive, new)
+            n_tests = size * (order + 1) * (max_order - 1)
+            log_n_tests[order, new] = math.log(max(n_tests, n_inactive + 1))
+    return penalty(log_n_tests)
 
 
-def bonferroni_penalties(n_features: int, max_order: int) -> np.ndarray:
-    """The squared z-score for each order, with the false alarms shared equally among orders."""
-    orders = range(1, max_order + 1)
-    log_tails = np.array([math.log(2 * max_order * math.comb(n_features, k)) for k in orders])
-    squares = ndtri_exp(np.log(FAMILYWISE_ERROR) - log_tails) ** 2
-    # Past half the features, terms grow fewer again. A longer term must still not cost less.
-    return np.append(0, np.maximum.accumulate(squares))
+def moderated_errors(
+    moments: PoolMoments, contrasts: np.ndarray, noise: float, dof: float
+) -> Errors:
+    """The errors of estimates, each a column of `contrasts` times the scores.
 
+    `noise` is the pooled variance, with `dof` degrees of freedom.
+    """
+    unscaled, sandwich, leverage = (
+        np.einsum("ij,ij->j", contrasts, matrix @ contrasts)
+        for matrix in (moments.gram, moments.meat, moments.leverage)
+    )
+    # A mean of m rows gives each a leverage of 1 / m, beyond what every row has from other terms.
+    usual = min(moments.leverage[0, 0] / moments.gram[0, 0], NEARLY_1)
+    own = np.clip((leverage / unscaled - usual) / (1 - usual), 0, NEARLY_1)
+    n_rows = 1 / np.minimum(own + 1 / moments.n_effective[0], 1)
+    # As in the jackknife, a residual is scaled up for how far its row has pulled the fit.
+    sandwich = np.maximum(sandwich, 0) / (1 - usual) / (1 - own) ** 2
 
-def in_order(terms: Any) -> list[Term]:
-    """The distinct terms, sorted as a spectrum's are."""
-    return sorted(set(terms), key=lambda term: (len(term), term))
-
-
-def parts_of(terms: Any) -> list[Term]:
-    """Each term's single bits, and the term less any one bit: its strongest aliases."""
-    singles = [(bit,) for term in terms for bit in term]
-    shorter = [term[:i] + term[i + 1 :] for term in terms for i in range(len(term))]
-    return in_order(singles + shorter)
+    prior_dof = MIN_PRIOR_DOF + 6 / max(moments.kurtosis - 3, MIN_EXCESS_KURTOSIS)
+    total_dof, pooled = prior_dof + n_rows - 1, noise * unscaled
+    variances = ((prior_dof - 2) * pooled + (n_rows - 1) * sandwich) / (total_dof - 2)
+    scales = np.maximum(variances, pooled) * (total_dof - 2) / total_dof
+    return Errors(variances, scales, np.minimum(total_dof, dof), n_rows)

@@ -1,97 +1,105 @@
 """The few terms that matter, among very many."""
 
+from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import nnls
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._threads import blocks
-from skewlearn._validation.checks import atomic, check_number, check_size
+from skewlearn._threads import Chunks, step_counter
+from skewlearn._validation.checks import atomic, check_number, check_option, check_size
+from skewlearn._validation.weights import MAX_COUNT, WEIGHT_TYPES
 from skewlearn.scan.regressor import BitsRegressor
-from skewlearn.scan.rows import PreparedRows, prepare_rows
-from skewlearn.scan.tally import are_identified, scan_bits
-from skewlearn.sparse.criterion import (
-    EXACT_FIT,
-    Problem,
-    TermSet,
-    bonferroni_penalties,
-    effective_rows,
+from skewlearn.sparse import report
+from skewlearn.sparse.data import Summary, prepare, summarise
+from skewlearn.sparse.hierarchy import closure
+from skewlearn.sparse.search import for_the_mean, search
+from skewlearn.sparse.stepwise import Problem
+from skewlearn.walsh.spectrum import term_name
+from skewlearn.walsh.terms import (
+    MAX_SEARCHED_ORDER,
+    Term,
+    Terms,
+    orders,
+    pad,
+    substitute,
 )
-from skewlearn.sparse.search import Found, search
-from skewlearn.sparse.stepwise import LeastSquares, least_squares
-from skewlearn.walsh.bitsets import as_columns, row_bitsets
-from skewlearn.walsh.evaluate import evaluate
-from skewlearn.walsh.terms import MAX_SEARCHED_ORDER, Term, TermArrays, Terms, pad, products
 
-MAX_KEPT = 500  # Each swap is tried against every term kept, and past this the lasso is the tool.
-BALANCED = 0.4  # A bit that is 1 more often passes on under a fifth of a term's aliasing.
-
-# The search works in squares, so an effect this many times the noise leaves it too few digits for
-# the small ones. Effects are therefore cut down to about this size while it looks for those.
-DOMINANT = 1e3
-NEARLY_EXACT = 1e3 * EXACT_FIT  # With a smaller fraction of y's squares left, terms may be hidden.
-ROUNDING_UNITS = 4  # A residual within so many units of y's last digit is rounding.
-MAX_SEARCHES = 4  # Each gains five digits or more, and a float has sixteen.
-MORE_ROWS = 1.2  # If the effective sample size grows by this factor, search again.
-BLOCK_ROWS = 2**12  # Of the terms' signs, made dense at a time.
+MAX_KEPT = 500  # A pass costs the square of the terms kept, and past this the lasso is the tool.
 
 
 class SparseFourierRegressor(BitsRegressor):
-    """Least squares on the few Walsh terms that the data demand.
+    """The few main effects and interactions that the data establish, among very many.
 
-    A scan of the residual proposes terms, and an exact stepwise search chooses among them. A term
-    stays if its t test passes, with a correction for the number of terms of its order; if it does
-    so with the noise measured in its own rows; and if shuffled residuals seldom do as well. So
-    long tails, 0/1 or count targets and unequal noise seldom yield a false term, and one row alone
-    never does. If there are too many terms to score, the search exploits aliasing: under skew a
-    true term shows in its subsets, so only terms that show are grown. No design matrix is formed.
+    This is stepwise regression under the marginality principle: a term enters with all its subsets,
+    and is judged only by what they cannot explain. So a sum of rare bits is never taken for a pair,
+    while a pure xor is still found. A term stays if its t test passes, with the noise measured in
+    its own rows and a correction for the number of terms like it. The probability of any false term
+    is about 1%, and heavy tails, unequal noise and 0/1 or count targets raise it little.
+
+    An interaction needs two rows in each of its cells. With one, it cannot be told from an outlier,
+    so its bits keep their main effects and the row counts as noise.
+
+    The coefficients are those of least squares, except that a residual far beyond the spread of y
+    is clipped, as in Huber's loss. If such residuals lie mostly on one side, they are part of the
+    mean, and are clipped only while the terms are chosen.
 
     Parameters
     ----------
     max_order : int
-        The most bits in a term; at most 12.
+        The most bits in a term; at most 12. If an order has too many terms to score, the search
+        covers the bits that show effects and those of highest variance.
     max_terms : int
         The most terms to keep, up to 500. A fit that reaches this wants `FourierLassoCV`.
+    include : list of terms, optional
+        Terms that are always in the model, with their subsets, whatever `max_order` and `max_terms`
+        are. Each is a column's number or name, or a tuple of those.
     binarize, weight_type, verbose
         As in `MDFTRegressor`.
 
     Attributes
     ----------
     spectrum_ : Spectrum
-        The constant and the terms found. The standard errors are those of least squares: they take
-        the choice of terms as given, and the noise as equal or, under relative weights, as
-        following the weights.
+        The constant and the terms found. An interaction's subsets are left out if their own Walsh
+        coefficients are not significant. The standard errors take this list of terms as given.
     equivalents_ : list of sets of terms
-        Other sets of non-constant terms that the data cannot tell from these: the best 1,000 of
-        those reached by swapping a term, trading bits between terms, or splitting one term.
+        Other sets of non-constant terms that are aliased with these: they span the same functions
+        on these rows, so no method could choose. Up to 1,000, from the candidates that scored best.
     exhaustive_ : bool
-        Whether every term up to `max_order` was scored against the final residual.
+        Whether the last scan scored every term up to `max_order`.
     unidentified_ : sequence of tuples
-        The terms found that have an empty cell. Only sparsity identifies them, so their standard
-        error is infinite.
+        The included terms that the rows cannot estimate, such as a pair that never occurs. Their
+        coefficient is 0, and their standard error infinite.
     n_features_in_, feature_names_in_
         The number of columns, and their names if X had any.
 
     Examples
     --------
     >>> from skewlearn import SparseFourierRegressor, Spectrum, datasets
-    >>> f = Spectrum({(3, 70): 1, (5, 8): -1}, 100)
-    >>> X, y = datasets.make_skewed(f, 750, 0.1, noise=0.3, random_state=0)
-    >>> list(SparseFourierRegressor().fit(X, y).spectrum_)
-    [(), (3, 70), (5, 8)]
+    >>> f = Spectrum.from_basis({(): 5, (3,): 2, (5,): -1, (3, 5): 3}, 100, "products")
+    >>> X, y = datasets.make_skewed(f, 2000, 0.1, noise=0.3, random_state=0)
+    >>> effects = SparseFourierRegressor().fit(X, y).effects()
+    >>> effects.set_index("name")["effect"].round().to_dict()
+    {'constant': 5.0, 'x3': 2.0, 'x5': -1.0, 'x3 × x5': 3.0}
     """
+
+    _effect_columns: dict[str, Any]
 
     def __init__(
         self,
         *,
         max_order: int = 2,
         max_terms: int = 100,
+        include: Iterable[Any] | None = None,
         binarize: float | None = None,
         weight_type: str = "auto",
         verbose: bool = False,
     ) -> None:
         self.max_order = max_order
         self.max_terms = max_terms
+        self.include = include
         self.binarize = binarize
         self.weight_type = weight_type
         self.verbose = verbose
@@ -99,96 +107,81 @@ class SparseFourierRegressor(BitsRegressor):
     @atomic
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Search for the terms, and fit them."""
-        check_number("max_order", self.max_order, whole=True)
-        check_number("max_terms", self.max_terms, whole=True)
-        remedy = "Lower max_terms, or use FourierLassoCV."
-        check_size(self.max_terms, MAX_KEPT, "terms to keep", remedy)
-        rows = prepare_rows(*self._check_fit(X, y, sample_weight), self.weight_type, flip=True)
-
-        frequencies = rows.X.T @ rows.weights / rows.weights.sum()
-        varied = np.flatnonzero(frequencies)  # The search sees only these columns.
-        problem = self._problem(rows, varied)
-        found = _search_at_every_scale(problem, _rounding(rows), self.verbose)
-        if not found.is_exhaustive and np.median(frequencies[varied]) > BALANCED:
-            raise ValueError(
-                "There are too many terms to score, and most bits are balanced, so true terms "
-                "have weak aliases and would be missed. Lower max_order, or use fewer columns."
-            )
-
-        def in_all_columns(terms: TermSet) -> list[Term]:
-            return [tuple(varied[list(term)].tolist()) for term in terms]
-
-        terms = pad(in_all_columns(((), *found.terms)), self.n_features_in_)
-        fit = least_squares(problem, found.terms)
-        values = rows.scale * fit.values
-        stderr = rows.scale * _standard_errors(problem, found.terms, fit)
-        values *= products(terms, 1 - 2.0 * rows.flipped)  # Flipping a bit flips its psi.
-        values[0] += rows.mean
-        identified = are_identified(scan_bits(problem.X, rows.z, None, 0, ((), *found.terms)))
-        stderr[~identified] = np.inf
-
-        self._set_spectrum(TermArrays(terms, values, stderr))
-        self.unidentified_ = Terms(terms[~identified])
-        self.equivalents_ = [set(in_all_columns(other)) for other in found.equivalents]
-        self.exhaustive_ = found.is_exhaustive
+        X, y, weights = self._check_fit(X, y, sample_weight)
+        if weights is not None:
+            weights = weights / max(weights.max() / MAX_COUNT, 1)  # So that no sum overflows.
+        rows = X, y, weights
+        fit_sparse(self, Chunks([rows]), lambda: summarise(rows, limit=None))
         return self
 
-    def _problem(self, rows: PreparedRows, varied: np.ndarray) -> Problem:
-        order = min(self.max_order, len(varied))
+    def effects(self) -> pd.DataFrame:
+        """The fit as effects against the all-zero row, with a line for each product of bits.
+
+        The columns are `name`, `order`, `effect`, `stderr` and `n_rows`. The constant is the fit at
+        the all-zero row, and a single bit's effect is what turning it on adds there. A product's is
+        what its bits add together, beyond the effects of its subsets. `n_rows` counts the rows in
+        which all its bits are 1.
+
+        The standard errors are conditional on X and on this list of products, as if it had been
+        chosen in advance. They ignore the search, which overstates an effect that only just passed
+        its test. They allow for unequal noise, and take no credit for the subsets that `spectrum_`
+        leaves out. A model saved by 0.1.0 has NaN for `stderr` and `n_rows`.
+        """
+        check_is_fitted(self, "spectrum_")
+        terms, values = substitute(*self.spectrum_.arrays[:2], 1, -2)
+        names = [term_name(term, self.spectrum_.feature_names) for term in Terms(terms)]
+        columns = {"name": names, "order": orders(terms), "effect": values}
+        return pd.DataFrame(columns | self._effect_columns)
+
+
+def fit_sparse(
+    model: SparseFourierRegressor, chunks: Chunks, first_pass: Callable[[], Summary]
+) -> None:
+    """Fit a model whose columns are known to chunks of checked rows, which `first_pass` sums up."""
+    check_number("max_order", model.max_order, whole=True)
+    check_number("max_terms", model.max_terms, whole=True)
+    check_size(
+        model.max_terms, MAX_KEPT, "terms to keep", "Lower max_terms, or use FourierLassoCV."
+    )
+    check_option("weight_type", model.weight_type, WEIGHT_TYPES)
+    include = _read_include(model)
+
+    with step_counter(model.verbose, "Searching", "passes") as count_pass:
+        data = prepare(chunks, first_pass(), model.weight_type, count_pass)
+        count_pass()
+        order = min(model.max_order, int(np.count_nonzero(data.frequencies)))
         check_size(order, MAX_SEARCHED_ORDER, "bits in one term", "Lower max_order.")
-        X = rows.X if len(varied) == rows.X.shape[1] else rows.X[:, varied]
-        # One row goes to the constant, and one must be left to measure the noise.
-        max_terms = min(self.max_terms, int(rows.n_effective.sum()) - 2)
-        penalties = bonferroni_penalties(len(varied), order)
-        return Problem(X, rows.z, rows.weights, rows.n_effective, penalties, max_terms)
+        pool, model.exhaustive_ = search(Problem(data, order, model.max_terms, include))
+        chosen = report.choose_terms(pool)
+        pool = for_the_mean(pool)
+
+    unidentified = pool.terms.select(pool.forced & ~pool.model)
+    model._set_spectrum(report.coefficients(pool, chosen, unidentified))
+    model._effect_columns = report.effect_columns(pool, chosen, unidentified)
+    model.unidentified_ = Terms(pad(unidentified, model.n_features_in_))
+    model.equivalents_ = report.equivalents(pool, chosen)
 
 
-def _search_at_every_scale(problem: Problem, rounding: float, verbose: bool) -> Found:
-    """Search, and again if the residual shows that the first search misjudged the noise."""
-    n_rows = effective_rows(problem.weights, problem.y, problem.n_effective)
-    for _ in range(MAX_SEARCHES):
-        found = search(problem.standardised(n_rows), verbose)
-        values, _, residual = least_squares(problem, found.terms)
-        noise = np.sqrt(np.average(residual**2, weights=problem.weights))
-        if noise <= rounding:
-            break
-        sizes = np.abs(values[1:]) / (DOMINANT * noise)
-        rows_now = effective_rows(problem.weights, residual, problem.n_effective)
-        if noise**2 > NEARLY_EXACT * problem.y.var() and rows_now < MORE_ROWS * n_rows:
-            break
-        # The logarithm keeps effects of different sizes apart, so no other terms fit them as well.
-        excess = np.sign(values[1:]) * DOMINANT * noise * (sizes - np.arcsinh(sizes))
-        y = problem.y - evaluate(pad(found.terms, problem.X.shape[1]), excess, problem.X)
-        problem, n_rows = problem._replace(y=y).reweighted(problem.weights), rows_now
-    return found
+def _read_include(model: SparseFourierRegressor) -> list[Term]:
+    """The included terms, by their columns' numbers."""
+    names = list(getattr(model, "feature_names_in_", ()))
 
+    def listed(value: Any) -> list[Any]:
+        return list(value) if np.iterable(value) and not isinstance(value, str) else [value]
 
-def _rounding(rows: PreparedRows) -> float:
-    """The size of the errors that y has from being stored, in the units of z."""
-    with np.errstate(over="ignore"):
-        is_single = (rows.y.astype(np.float32) == rows.y).all()
-    last_digit = float(np.finfo(np.float32 if is_single else float).eps)
-    return ROUNDING_UNITS * last_digit * np.abs(rows.y).max() / rows.scale
+    def number(column: Any) -> int:
+        if isinstance(column, str) and names.count(column) == 1:
+            return names.index(column)
+        if isinstance(column, Integral) and not isinstance(column, bool):
+            return int(column)
+        raise ValueError(
+            f"include has {column!r}, which is not the name of one column of X. Give a list of "
+            "terms, each a column's name or number or a tuple of those, as in [0, (2, 5)]."
+        )
 
-
-def _standard_errors(problem: Problem, terms: TermSet, fit: LeastSquares) -> np.ndarray:
-    """The sandwich B (sum w^2 v psi psi') B, where B is the inverse of sum w psi psi'.
-
-    An observation's noise variance is modelled as v = a + b / w: a alone for survey weights, and b
-    alone for precisions. With equal weights, these are the errors of ordinary least squares.
-    """
-    weights, n_effective = problem.weights, problem.n_effective
-    dof_fraction = 1 - len(fit.values) / n_effective.sum()
-    if dof_fraction <= 0:
-        return np.full(len(fit.values), np.inf)
-    each, squares = weights / n_effective, fit.residual**2 / dof_fraction
-    if np.ptp(each) == 0:
-        return np.sqrt(fit.covariance.diagonal() * (weights @ squares) / n_effective.sum())
-    root = np.sqrt(n_effective)
-    (a, b), _ = nnls(np.column_stack([root * each, root]), root * each * squares)
-    variances, padded = b * fit.covariance.diagonal(), pad(((), *terms), problem.X.shape[1])
-    for rows in blocks(len(weights), BLOCK_ROWS):
-        X = problem.X[rows]
-        signs = 1 - 2 * as_columns(row_bitsets(X, padded, odd=True), X.shape[0]).toarray()
-        variances += a * (weights * each)[rows] @ (signs @ fit.covariance) ** 2
-    return np.sqrt(variances)
+    given = [] if model.include is None else listed(model.include)
+    terms = pad([map(number, listed(term)) for term in given], model.n_features_in_)
+    check_size(terms.shape[1], MAX_SEARCHED_ORDER, "bits in one term", "Include shorter terms.")
+    size = len(closure(Terms(terms))) - 1
+    check_size(size, MAX_KEPT, "terms to include, with their subsets", "Use FourierLassoCV.")
+    return list(Terms(terms))

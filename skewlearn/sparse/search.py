@@ -1,175 +1,102 @@
-"""The search for the set of terms of lowest cost, and for the sets that fit about as well.
+"""The search: grow a hierarchical model by scans of its residual, and then prune it."""
 
-1. Scan the residual for proposals: all terms up to an affordable order and, beyond it, the
-   extensions by one bit of terms that show. Under skew a true term shows in its subsets.
-2. Descend stepwise among the proposals from two starts, and regroup the bits of each result.
-3. Repeat while the cost falls. When it stops, try one longer scan, and then the equivalents: sets
-   reached by swaps and regroupings that a likelihood-ratio test cannot tell from the best.
-4. Drop the terms that fail the tests of `significance`, regroup the rest, and test again.
-"""
-
-import heapq
-from itertools import islice
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
-from skewlearn._threads import step_counter
-from skewlearn.sparse.criterion import EXACT_FIT, Choice, Problem, TermSet, parts_of
-from skewlearn.sparse.scores import Scores, affordable_order, best_of, score_all, score_extensions
-from skewlearn.sparse.significance import confirm, merge_unproven
-from skewlearn.sparse.stepwise import (
-    MIN_GAIN,
-    Pool,
-    least_squares,
-    regroup,
-    regrouping_moves,
-    try_unions,
-)
-from skewlearn.walsh.evaluate import evaluate
-from skewlearn.walsh.terms import Term, pad
+from skewlearn.sparse.candidates import Plan, plan_scan, propose
+from skewlearn.sparse.hierarchy import Hierarchy
+from skewlearn.sparse.moments import Fit, measure
+from skewlearn.sparse.stepwise import Pool, Problem, grow, prune
+from skewlearn.walsh.terms import Term
 
-QUICK_SCAN = 2e7  # In visits: hundredths of a second, for every round.
-LONG_SCAN = 4e9  # Some seconds, for a last look.
-MIN_PROGRESS = 10 * MIN_GAIN  # Costs from different pools differ by more rounding than in one.
-N_SEEDS = 15  # The best proposals of each kind that are extended. Each costs a pass over its rows.
-N_STRONG = 10  # The best joint proposals whose parts join the pool.
-ROWS_PER_TERM = 3  # With fewer, a loose start fits noise so well that no term is significant.
-DISCOUNT = 0.4  # Admits terms of about two thirds the z-score, which may help only jointly.
-
-TEST_LEVEL = 0.01  # The probability of leaving out the true set, if the walk reaches it.
-MAX_EQUIVALENTS = 1000  # Past this the list says only that the data cannot decide.
-N_SUBSTITUTES, MIN_SUBSTITUTES = 120, 3  # Shared among the terms; and the fewest for each.
-# The walk gets a fixed amount of work, not of time, so that it lists the same sets everywhere.
-WORK = 4e8  # In visits to a row: about a second.
-POOL_OVERHEAD = 2e4  # Building a pool in Python costs as much as so many more rows.
-MAX_EXPLORED = 200  # Bounds the walk on small data, where that overhead is all there is.
+MAX_STEPS = 30  # Of reweighted least squares. It takes one if no residual is clipped.
+TOLERANCE = 0.1  # On a step's squared length, in standard errors.
+SKEWED = 3  # The z-score of a sign test on the clipped residuals.
 
 
-class Found(NamedTuple):
-    """The best set, its equivalents, and whether the last scan scored every term."""
+class Round(NamedTuple):
+    """What one scan and one forward selection lead to."""
 
-    terms: TermSet
-    equivalents: list[TermSet]
-    is_exhaustive: bool
+    pool: Pool
+    fit: Fit
+    proposals: list[Term]
+    aliases: list[Term]  # No later scan would propose these, since they add nothing to the fit.
+    is_growing: bool
 
 
-def search(problem: Problem, verbose: bool) -> Found:
-    """Lower the cost from that of the constant, which is 0."""
-    if not problem.max_order or problem.max_terms <= 0 or not problem.y.any():
-        return Found((), [], True)
-    quick_order = affordable_order(problem.X, problem.max_order, QUICK_SCAN)
-    long_order = affordable_order(problem.X, problem.max_order, LONG_SCAN)
-    best, order = Choice(0.0, ()), quick_order
-    with step_counter(verbose, "Searching", "scans") as count_step:
+def search(problem: Problem) -> tuple[Pool, bool]:
+    """The pool whose model is the result, and whether the last scan scored every term."""
+    data, max_order = problem.data, problem.max_order
+    plan_scan(data, max_order, [], thorough=True)  # So that a refusal comes before the work.
+    constant = Fit([()], np.zeros(1), np.full((1, 1), 1 / data.n_effective))
+
+    # Single bits go first: until they are fitted, they are noise to the scan of interactions.
+    last = _round(problem, constant, [], plan_scan(data, min(max_order, 1), [], thorough=False))
+    for thorough in (False, True):
         while True:
-            trial = _improve(problem, best.terms, order)
-            count_step()
-            if _beats(trial, best):
-                best, order = trial, quick_order
-            elif order < long_order:
-                order = long_order
-            else:
-                terms = _confirmed(problem, best.terms, quick_order)
-                others = find_equivalents(problem, terms)
-                trial = min([best, *(one for one in others if len(one.terms) <= problem.max_terms)])
-                if not _beats(trial, best):
-                    is_exhaustive = long_order == problem.max_order
-                    return Found(terms, [one.terms for one in others], is_exhaustive)
-                best, order = trial, quick_order
-
-
-def _confirmed(problem: Problem, terms: TermSet, scanned_order: int) -> TermSet:
-    """A set whose every term passes. Those that fail may leave true ones in an odd grouping."""
-    while terms:
-        kept = confirm(problem, terms)
-        if kept == terms and (kept := merge_unproven(problem, terms)) == terms:
+            leads = [*last.fit.terms, *last.proposals]
+            plan = plan_scan(data, max_order, leads, thorough=thorough)
+            last = _round(problem, last.fit, last.aliases, plan)
+            if not last.is_growing:
+                break
+        if is_exhaustive := all(len(columns) == len(plan[0]) for columns in plan):
             break
-        no_larger = problem._replace(max_terms=len(kept))
-        terms = _improve(no_larger, kept, scanned_order).terms if kept else ()
-    return terms
+
+    pool = last.pool
+    if pool.terms.select(pool.model) != last.fit.terms or not _has_converged(pool):
+        pool = _converge(problem, last.fit, last.aliases)
+    while ((model := prune(pool)) != pool.model).any():
+        pool = _converge(problem, _step(pool, model), last.aliases)
+    return pool, is_exhaustive
 
 
-def _beats(trial: Choice, best: Choice) -> bool:
-    return trial.cost <= best.cost - MIN_PROGRESS
+def _round(problem: Problem, fit: Fit, aliases: list[Term], plan: Plan) -> Round:
+    proposals = propose(problem.data, fit, plan)
+    pool = _pool(problem, fit, [*aliases, *proposals])
+    model, aliased = grow(pool)
+    fit, has_grown = _step(pool, model), model.sum() > pool.model.sum()
+    if has_grown and pool.products.n_above + pool.products.n_below:
+        converged = _converge(problem, fit, [])
+        fit = _step(converged, converged.model)
+    has_room = pool.can_leave(model).sum() <= problem.max_terms
+    return Round(pool, fit, proposals, pool.terms.select(aliased), has_grown and has_room)
 
 
-def _improve(problem: Problem, terms: TermSet, scanned_order: int) -> Choice:
-    """One scan, and the best set that its proposals lead to."""
-    residual = least_squares(problem, terms).residual
-    marginal, conditional = _propose(problem, terms, residual, scanned_order)
-    weight = problem.weights.sum()
-    noise = max(problem.weights @ residual**2, EXACT_FIT) / weight
-    strong = [
-        term for term, gain in conditional.items() if gain > noise * problem.penalties[len(term)]
-    ]
-    with_parts = [*terms, *parts_of([*terms, *strong[:N_STRONG]])]
-    pool = Pool(problem, [*with_parts, *marginal, *conditional])
-
-    from_current = pool.choose(terms).descend()
-    # To leave a local minimum: put the parts in, add terms at a discount, and prune again.
-    room = min(problem.max_terms + len(with_parts), weight / ROWS_PER_TERM)
-    pool.choose(with_parts[: max(int(room), len(terms))])
-    pool.add_terms(room, DISCOUNT)
-    from_loose = pool.descend()
-    return min(regroup(problem, try_unions(problem, end)) for end in {from_current, from_loose})
+def for_the_mean(pool: Pool) -> Pool:
+    """The pool under least squares, if clipping cuts off one tail and so would bias the mean."""
+    above, below = pool.products.n_above, pool.products.n_below
+    if abs(above - below) <= SKEWED * np.sqrt(above + below):
+        return pool
+    problem = pool.problem._replace(data=replace(pool.problem.data, threshold=np.inf))
+    return _converge(problem, _step(pool, pool.model), pool.terms.terms)
 
 
-def _propose(problem: Problem, terms: TermSet, residual: np.ndarray, scanned_order: int) -> Scores:
-    scores = score_all(problem.X, residual, problem.weights, scanned_order)
-    if scanned_order == problem.max_order:
-        return scores
-    showing = {*terms, *parts_of(terms)}
-    showing |= {*islice(scores.marginal, N_SEEDS), *islice(scores.conditional, N_SEEDS)}
-    seeds = sorted(term for term in showing if scanned_order <= len(term) < problem.max_order)
-    return best_of([scores, score_extensions(problem.X, residual, problem.weights, seeds)])
+def _pool(problem: Problem, fit: Fit, others: list[Term]) -> Pool:
+    terms = Hierarchy([*problem.include, *fit.terms, *others], len(problem.data.frequencies))
+    return Pool(problem, terms, fit, measure(problem.data, terms, fit))
 
 
-def find_equivalents(problem: Problem, terms: TermSet) -> list[Choice]:
-    """The sets that the data cannot tell from `terms`, by rising cost."""
-    values, _, residual = least_squares(problem, terms)
-    substitutes = _substitutes(problem, terms, values[1:], residual)
-    error = max(problem.weights @ residual**2, EXACT_FIT)
-    dof = max(problem.weights.sum() - 1 - len(terms), 1)
-    allowed_error = error * (1 + chdtri(max(len(terms), 1), TEST_LEVEL) / dof)
+def _step(pool: Pool, model: np.ndarray) -> Fit:
+    """One step of reweighted least squares, from the pool's fit to a fit of this model."""
+    moments, among = pool.products, np.ix_(model, model)
+    scores = moments.scores + moments.reweighted @ np.where(model, 0, pool.fitted)
+    values = pool.fitted[model] + np.linalg.solve(moments.reweighted[among], scores[model])
+    return Fit(pool.terms.select(model), values, np.linalg.inv(moments.gram[among]))
 
-    costs_found, unexplored = {terms: 0.0}, [Choice(0.0, terms)]
-    for _ in range(_n_to_explore(problem, len(terms))):
-        if not unexplored:
+
+def _has_converged(pool: Pool) -> bool:
+    step = _step(pool, pool.model).values - pool.fitted[pool.model]
+    noise = pool.noise(pool.products.squares, len(step))
+    return bool(step @ pool.products.scores[pool.model] <= TOLERANCE * noise)
+
+
+def _converge(problem: Problem, fit: Fit, others: list[Term]) -> Pool:
+    """The pool of a fit that minimises the loss, and of some other terms."""
+    for _ in range(MAX_STEPS):
+        pool = _pool(problem, fit, others)
+        if _has_converged(pool):
             break
-        pool, regroupings = regrouping_moves(problem, heapq.heappop(unexplored).terms, substitutes)
-        moves = np.vstack([regroupings, pool.single_moves(drop=True, add=True)])
-        errors, costs = pool.try_moves(moves)
-        close = np.flatnonzero(errors <= allowed_error)
-        for m in close[np.argsort(costs[close], kind="stable")[:MAX_EQUIVALENTS]]:
-            other = pool.chosen(moves[m].tolist())
-            if other not in costs_found:
-                costs_found[other] = costs[m]
-                if len(other) <= len(terms):  # A larger set is listed, but leads nowhere new.
-                    heapq.heappush(unexplored, Choice(costs[m], other))
-    del costs_found[terms]
-    return sorted(Choice(cost, other) for other, cost in costs_found.items())[:MAX_EQUIVALENTS]
-
-
-def _substitutes(
-    problem: Problem, terms: TermSet, values: np.ndarray, residual: np.ndarray
-) -> list[Term]:
-    """For each term, those that would do its work best if it were gone.
-
-    A twin gains nothing while its double is in the model, so no scan of the residual shows it.
-    """
-    X, found = problem.X, []
-    for term, value in zip(terms, values, strict=True):
-        without = residual + evaluate(pad([term], X.shape[1]), np.array([value]), X)
-        seeds = sorted({(), term, *parts_of([term])})
-        seeds = [seed for seed in seeds if len(seed) < problem.max_order]
-        best = score_extensions(X, without, problem.weights, seeds).marginal
-        found += list(best)[: max(N_SUBSTITUTES // len(terms), MIN_SUBSTITUTES)]
-    return found
-
-
-def _n_to_explore(problem: Problem, n_terms: int) -> int:
-    """Exploring one set reads X, and builds a pool that grows with the square of the set."""
-    work_for_one = problem.X.nnz + (n_terms + 1) ** 2 * (len(problem.y) + POOL_OVERHEAD)
-    return int(np.clip(WORK / work_for_one, 1, MAX_EXPLORED))
+        fit = _step(pool, pool.model)
+    return pool

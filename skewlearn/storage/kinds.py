@@ -102,6 +102,10 @@ def _with_offset(learnt: Fields) -> Fields:
     return {"has_offset_": False} | learnt
 
 
+def _with_effects(learnt: Fields) -> Fields:
+    return {"_effect_columns": {"stderr": np.nan, "n_rows": np.nan}} | learnt
+
+
 def _with_formats(learnt: Fields) -> Fields:
     kinds = learnt.get("kinds_", [NUMBERS] * learnt["n_features_in_"])
     return {"kinds_": kinds, "_formats": list(map(Format, kinds))} | learnt
@@ -165,7 +169,9 @@ _MODELS = {
     "DSSRegressor": _estimator(DSSRegressor, "spectrum_ unidentified_ tally_"),
     "ResamplingRegressor": _estimator(ResamplingRegressor, "spectrum_ unidentified_"),
     "SparseFourierRegressor": _estimator(
-        SparseFourierRegressor, "spectrum_ unidentified_ equivalents_ exhaustive_"
+        SparseFourierRegressor,
+        "spectrum_ unidentified_ equivalents_ exhaustive_ _effect_columns",
+        _with_effects,
     ),
     "FourierLassoCV": _estimator(FourierLassoCV, "spectrum_ alpha_ l1_ratio_ cv_score_"),
     "BayesianFourierRegressor": _estimator(

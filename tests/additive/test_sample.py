@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skewlearn._threads import blocks
+from skewlearn._threads import Chunks, blocks
 from skewlearn.additive import sample
-from skewlearn.additive.sample import Chunks
 
 N_FOLDS = 7
 

@@ -94,7 +94,7 @@ def test_an_all_zero_column_has_no_dss_term():
         sl.DSSRegressor(empty_cells="mean"),
         sl.DSSRegressor(empty_cells="zero", debias=True),
         sl.ResamplingRegressor(random_state=0),
-        sl.SparseFourierRegressor(),
+        sl.SparseFourierRegressor(include=[(0, 1)]),
         sl.BayesianFourierRegressor(),
     ],
     ids=repr,
