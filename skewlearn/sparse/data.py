@@ -51,6 +51,7 @@ class Data:
     n_effective: float
     threshold: float  # Of Huber's loss.
     rounding: float  # The root mean square of y's rounding errors, at most.
+    entropy: float  # Of y's values.
     count_pass: Callable[[], Any]
 
     def reduce(self, scan: Callable[[ScaledRows], list[np.ndarray]]) -> list[np.ndarray]:
@@ -118,7 +119,7 @@ def prepare(
     frequencies = np.where(flipped, given.n_weights - summary.ones, summary.ones) / given.n_weights
     y = summary.y[:SAMPLE_ROWS]
     centre, spread = _centre_and_spread(y, summary.extremes)
-    scale = power_of_two(spread or 1.0)
+    scale = power_of_two(spread)
 
     X = flip_columns(summary.X, flipped)
     if summary.n_rows.sum() == given.n_weights:
@@ -132,23 +133,22 @@ def prepare(
         units = flipped, centre, scale, total_weight / n, independent, is_counted
         chunks, n_read = chunks.map(partial(_rows, *units)), given.n_weights
 
-    threshold = THRESHOLD * n ** (1 / 6) * (spread or 1.0) / scale
+    threshold = THRESHOLD * n ** (1 / 6) * spread / scale
     errors = np.minimum(_relative_rounding(y) * np.abs(y) / scale, threshold)
-    rounding = np.sqrt(np.mean(errors**2)) + DOUBLE_ROUNDING
-    sample = X[:SAMPLE_ROWS]
-    fraction = sample.shape[0] / n_read
+    levels = np.unique(y, return_inverse=True)[1]
     return Data(
-        chunks,
-        sample,
-        fraction,
-        frequencies,
-        flipped,
-        centre,
-        scale,
-        n,
-        threshold,
-        rounding,
-        count_pass,
+        chunks=chunks,
+        sample=X[:SAMPLE_ROWS],
+        sampled_fraction=len(y) / n_read,
+        frequencies=frequencies,
+        flipped=flipped,
+        centre=centre,
+        scale=scale,
+        n_effective=n,
+        threshold=threshold,
+        rounding=np.sqrt(np.mean(errors**2)) + DOUBLE_ROUNDING,
+        entropy=stats.entropy(np.bincount(levels, n_effective[:SAMPLE_ROWS])),
+        count_pass=count_pass,
     )
 
 
@@ -158,9 +158,8 @@ def _centre_and_spread(y: np.ndarray, extremes: np.ndarray) -> tuple[float, floa
     That of all the values would be 0 for a rare event, which would then pass for an outlier.
     """
     halves = np.unique(np.append(y, extremes)) / 2  # Halves cannot overflow.
-    return 2 * float(np.median(y / 2)), 2 * float(
-        stats.median_abs_deviation(halves, scale="normal")
-    )
+    spread = 2 * stats.median_abs_deviation(halves, scale="normal")
+    return 2 * float(np.median(y / 2)), float(spread or 1)
 
 
 def _relative_rounding(y: np.ndarray) -> float:

@@ -130,7 +130,7 @@ class SparseFourierRegressor(BitsRegressor):
         check_is_fitted(self, "spectrum_")
         terms, values = substitute(*self.spectrum_.arrays[:2], 1, -2)
         names = [term_name(term, self.spectrum_.feature_names) for term in Terms(terms)]
-        columns = {"name": names, "order": orders(terms), "effect": values}
+        columns = {"name": names, "order": orders(terms), "effect": values + 0.0}  # Never -0.
         return pd.DataFrame(columns | self._effect_columns)
 
 

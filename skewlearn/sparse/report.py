@@ -97,7 +97,7 @@ def equivalents(pool: Pool, terms: list[Term]) -> list[set[Term]]:
     gram = walsh.moments.gram
     combinations = walsh.regress(chosen).inverse @ gram
     left = 1 - np.sum(gram * combinations, axis=0) / gram.diagonal()
-    spanned = np.flatnonzero((left < ALIASED) & (chosen | pool.is_testable))
+    spanned = np.flatnonzero(chosen | (left < ALIASED) & pool.is_testable)
     combinations = combinations[np.ix_(chosen, spanned)]
 
     sets = [tuple(np.flatnonzero(chosen[spanned]).tolist())]

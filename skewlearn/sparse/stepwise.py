@@ -148,6 +148,8 @@ def _forward(pool: Pool, path: Projection) -> None:
             continue
         size, n_tries = len(path.order), n_tries + 1
         z_square = pool.plain_z_squares(path.coordinates[size - 1] ** 2, path.squares, size)
+        # A y of few values can be fitted exactly by chance, which bounds what any fit can show.
+        z_square = min(z_square, 2 * pool.dof(size) * pool.problem.data.entropy)
         if z_square - penalties[best] > 2 * np.log(n_tries):
             kept, n_tries = size, 0
         if pool.terms.orders[best] == 1:
