@@ -4,6 +4,7 @@ A model holds every subset of each of its terms. So a term enters with its subse
 is a subset of no other can leave, and each is judged by what its subsets cannot explain.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,6 +80,15 @@ class Pool:
         """Squared z-scores by the pooled variance, for terms whose gains leave such squares."""
         return z_squared(gains / self.noise(squares, n_terms), self.dof(n_terms))
 
+    def max_z_square(self, n_terms: int) -> float:
+        """The most that a model's last term can show, since a discrete y can be fitted by chance.
+
+        One model fits exactly with a probability of about exp(-dof entropy), and the search had
+        many ways to choose the terms before the last.
+        """
+        n_models = math.comb(self._n_features + n_terms - 2, n_terms - 2)
+        return 2 * (self.dof(n_terms) * self.problem.data.entropy - math.log(n_models))
+
     def errors(self, fit: Regression, moments: PoolMoments, contrasts: np.ndarray) -> Errors:
         """The moderated errors of some estimates from a fit."""
         size = fit.chosen.sum()
@@ -148,9 +158,7 @@ def _forward(pool: Pool, path: Projection) -> None:
             continue
         size, n_tries = len(path.order), n_tries + 1
         z_square = pool.plain_z_squares(path.coordinates[size - 1] ** 2, path.squares, size)
-        # A y of few values can be fitted exactly by chance, which bounds what any fit can show.
-        z_square = min(z_square, 2 * pool.dof(size) * pool.problem.data.entropy)
-        if z_square - penalties[best] > 2 * np.log(n_tries):
+        if min(z_square, pool.max_z_square(size)) - penalties[best] > 2 * np.log(n_tries):
             kept, n_tries = size, 0
         if pool.terms.orders[best] == 1:
             active[best] = True
