@@ -7,7 +7,7 @@ from skewlearn.sparse.criterion import penalty, z_squared
 from skewlearn.sparse.hierarchy import closure
 from skewlearn.sparse.moments import PoolMoments
 from skewlearn.sparse.regression import ALIASED, Regression, regress
-from skewlearn.sparse.stepwise import Pool, margins
+from skewlearn.sparse.stepwise import Pool
 from skewlearn.walsh.terms import Term, TermArrays, pad
 
 MAX_EQUIVALENTS = 1000  # Past this the list says only that the data cannot decide.
@@ -36,9 +36,9 @@ def choose_terms(pool: Pool) -> list[Term]:
         excess = chosen.sum() - 1 - pool.problem.max_terms
         if excess <= 0 or not pool.can_leave(model).any():
             return pool.terms.select(chosen)
-        # Each removal changes the others' margins a little, and may take its subsets with it.
+        # Each removal changes the others' losses a little, and may take its subsets with it.
         can_leave = np.flatnonzero(pool.can_leave(model))
-        weakest = can_leave[np.argsort(margins(pool, model)[can_leave], kind="stable")]
+        weakest = can_leave[np.argsort(walsh.regress(chosen).losses[can_leave], kind="stable")]
         model[weakest[: max(excess // 4, 1)]] = False
 
 

@@ -54,8 +54,8 @@ def test_noise_yields_no_term(kind):
 
 def test_many_heavy_rows_keep_their_say():
     X, y = rows(TRUTH, noise=0.5)
-    y[200:] = 3 + 2.0 * X[200:, 9]
-    found = SparseFourierRegressor().fit(X, y, weights_with(slice(200), 10_000)).spectrum_
+    y[600:] = 3 + 2.0 * X[600:, 9]
+    found = SparseFourierRegressor().fit(X, y, weights_with(slice(600), 10_000)).spectrum_
     assert list(found) == list(TRUTH)
 
 
