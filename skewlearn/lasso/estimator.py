@@ -104,13 +104,14 @@ class FourierLassoCV(BitsRegressor):
         # A bit is (1 - psi) / 2, or (1 + psi) / 2 where the column was flipped.
         self._set_spectrum(TermArrays(*substitute(best.terms, values, 0.5, flipped - 0.5)))
         self.alpha_, self.l1_ratio_ = best.alpha, best.l1_ratio
-        self.cv_score_ = 1 - best.error if best.error < np.inf else 0.0
+        self.cv_score_ = best.score
         return self
 
     def _best_fit(self, rows: PreparedRows, std: float, order: int) -> tuple[PathPoint, np.ndarray]:
         """The fit with the lowest held-out error on any path, and the columns that it flips."""
         held = _inner_folds(rows, generator(self.random_state))
-        best = PathPoint(np.inf, np.inf, 1.0, np.zeros((1, 0), np.int32), np.zeros(1))  # The mean.
+        the_mean = np.zeros((1, 0), np.int32), np.zeros(1)
+        best = PathPoint(np.inf, 0.0, np.inf, 1.0, *the_mean)
         if not (std and order):
             return best, rows.flipped
         with step_counter(self.verbose, "Lasso", "penalties") as count_step:

@@ -32,7 +32,8 @@ SIGNIFICANT_Z = 5.0  # About the largest z-score that noise gives to a million p
 class PathPoint(NamedTuple):
     """One point of a path: the model on all rows, and the folds' held-out error."""
 
-    error: float
+    error: float  # It chooses the penalty, and limits the part of rows with unseen bits.
+    score: float  # The plain R^2.
     alpha: float
     l1_ratio: float
     terms: np.ndarray  # The constant first.
@@ -72,6 +73,8 @@ class Path:
         kept = np.maximum(weights[:, None] - held, 0)
         self.row_weights = kept / kept.sum(axis=0)
         self.models = Descent(X, y, self.row_weights)
+        n_unseen_bits = X @ (X.T @ self.row_weights == 0).astype(float)
+        self.held_and_learnable = np.where(n_unseen_bits, 0, held)
 
     def __iter__(self) -> Iterator[PathPoint]:
         """Fits from the constant down, each with `STEP` times the last one's penalty."""
@@ -105,10 +108,22 @@ class Path:
         # A rare product's covariance is small however significant, so it can enter after a plateau.
         return has_levelled(errors) and not self._misses_a_significant_term()
 
+    def _held_out_errors(self, squares: np.ndarray) -> np.ndarray:
+        """Each model's squared residuals, times the weight that it holds out.
+
+        No penalty can predict the effect of a bit that a fold never saw, yet a huge one would drown
+        all other errors. So such a row counts for no more than a whole table of the other rows.
+        """
+        learnable = self.held_and_learnable
+        if not learnable.any():
+            return self.held * squares
+        limit = self.n_effective.sum() * np.vdot(learnable, squares) / learnable.sum()
+        return learnable * squares + (self.held - learnable) * np.minimum(squares, limit)
+
     def _misses_a_significant_term(self) -> bool:
         """Whether some product has abs(sum(w r)) / (noise sqrt(observations)) > `SIGNIFICANT_Z`."""
         residuals, each = self._residuals(), self.weights / self.n_effective
-        noise = np.sqrt(each @ np.sum(self.held * residuals**2, axis=1) / self.n_effective.sum())
+        noise = np.sqrt(each @ self._held_out_errors(residuals**2).sum(axis=1) / self.n_effective.sum())
         scores = self.weights * residuals[:, 0] / (noise or 1.0)
         rows = self.X, self.columns, self.n_effective
         return len(screen(*rows, scores, SIGNIFICANT_Z, self.max_order, 1, per_root=True).terms) > 0
@@ -125,8 +140,10 @@ class Path:
         return found.take(find(working[sorting(working)], found.terms) < 0)
 
     def _fit(self, alpha: float) -> PathPoint:
-        error = np.sum(self.held * self._residuals() ** 2) / (self.held.sum() or 1.0)
+        squares, total = self._residuals() ** 2, self.held.sum() or 1.0
+        error = self._held_out_errors(squares).sum() / total
+        score = 1 - np.vdot(self.held, squares) / total
         kept = self.models.values[:, 0] != 0
         terms = stack(np.zeros((1, 0), np.int32), self.models.terms[kept])
         values = np.append(self.models.intercepts[0], self.models.values[kept, 0])
-        return PathPoint(float(error), alpha, self.l1_ratio, terms, values)
+        return PathPoint(float(error), float(score), alpha, self.l1_ratio, terms, values)

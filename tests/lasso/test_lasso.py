@@ -250,3 +250,15 @@ def test_too_many_or_too_long_products_are_refused():
         FourierLassoCV(max_order=6).fit(*random_rows(300, 400, 0.4))
     with pytest.raises(ValueError, match="bits in one term: 13"):
         FourierLassoCV(max_order=13).fit(*random_rows(50, 40, 0.4))
+
+
+@pytest.mark.filterwarnings("ignore:y is .* outliers")
+@pytest.mark.parametrize("n_huge", [1, 3])
+def test_a_huge_effect_that_no_fold_can_predict_hides_no_other(n_huge, rng):
+    X = np.c_[np.eye(1000, n_huge), rng.random((1000, 20)) < 0.2]
+    y = 1e6 * X[:, :n_huge].sum(axis=1) + X[:, -1] + rng.normal(0, 0.3, 1000)
+    model = FourierLassoCV().fit(X, y)
+    effects = model.spectrum_.to_basis("products")
+    assert effects[(0,)] == pytest.approx(1e6, rel=1e-3)
+    assert effects[(n_huge + 19,)] == pytest.approx(1, abs=0.15)
+    assert model.cv_score_ < 0.01  # The score still counts those rows in full.
