@@ -25,6 +25,7 @@ MODULES = [
     "speed",
     "inputs",
     "selection",
+    "sparse_scale",
     "spectra",
     "lasso",
     "landscapes",

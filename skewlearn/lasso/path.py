@@ -123,7 +123,8 @@ class Path:
     def _misses_a_significant_term(self) -> bool:
         """Whether some product has abs(sum(w r)) / (noise sqrt(observations)) > `SIGNIFICANT_Z`."""
         residuals, each = self._residuals(), self.weights / self.n_effective
-        noise = np.sqrt(each @ self._held_out_errors(residuals**2).sum(axis=1) / self.n_effective.sum())
+        errors = self._held_out_errors(residuals**2).sum(axis=1)
+        noise = np.sqrt(each @ errors / self.n_effective.sum())
         scores = self.weights * residuals[:, 0] / (noise or 1.0)
         rows = self.X, self.columns, self.n_effective
         return len(screen(*rows, scores, SIGNIFICANT_Z, self.max_order, 1, per_root=True).terms) > 0

@@ -1,4 +1,4 @@
-r"""The selection criterion: a moderated t test, corrected for the number of terms like this one.
+"""The selection criterion: a moderated t test, corrected for the number of terms like this one.
 
 A term's *margin* is the squared z-score of its test, less the penalty that the correction sets. The
 term belongs in the model if that is positive.
@@ -7,10 +7,12 @@ Under skew a coefficient rests on a few rows, m in effect, whose noise may be he
 than the rest. So its variance is the sandwich estimate from those rows, shrunk towards the pooled
 one:
 
-    variance = (d pooled + (m - 1) sandwich) / (d + m - 1),   with d + m - 1 degrees of freedom.
+    variance = ((d - 2) pooled + (m - 1) sandwich) / (v - 2),   where v = d + m - 1.
 
-Variances that are drawn at random with d degrees of freedom make the noise Student's t, whose
-excess kurtosis is 6 / (d - 4). The residual's kurtosis therefore gives d.
+That is the posterior mean under an inverse chi-squared prior of d degrees of freedom. The estimate
+then follows Student's t with v degrees of freedom, and a squared scale of (v - 2) / v times that
+variance. The same prior makes the noise Student's t with an excess kurtosis of 6 / (d - 4), so the
+residual's kurtosis gives d.
 """
 
 import functools
@@ -34,7 +36,7 @@ class Errors(NamedTuple):
     """An entry for each coefficient."""
 
     variances: np.ndarray
-    for_tests: np.ndarray  # At least the pooled one: rows that lack a rare event look noiseless.
+    for_tests: np.ndarray  # The squared scale of its t distribution.
     dof: np.ndarray
     n_rows: np.ndarray  # The effective number that it rests on.
 
@@ -89,5 +91,6 @@ def moderated_errors(
     prior_dof = MIN_PRIOR_DOF + 6 / max(moments.kurtosis - 3, MIN_EXCESS_KURTOSIS)
     total_dof, pooled = prior_dof + n_rows - 1, noise * unscaled
     variances = ((prior_dof - 2) * pooled + (n_rows - 1) * sandwich) / (total_dof - 2)
+    # Rows that lack a rare event look noiseless, so a test assumes at least the pooled variance.
     scales = np.maximum(variances, pooled) * (total_dof - 2) / total_dof
     return Errors(variances, scales, np.minimum(total_dof, dof), n_rows)
