@@ -17,13 +17,19 @@ from skewlearn import SparseFourierRegressor, Spectrum
 from skewlearn.walsh.terms import Term
 
 Make = Callable[[np.random.Generator], Sample]
+Coding = Callable[[np.ndarray], np.ndarray]
 Judge = Callable[[Sample, set[Term]], Any]
 
 ABESS = (
     'Here and below, abess has `ic_type="ebic"`, up to 40 terms and the same candidates: every bit '
-    "and pair. They are coded as suits it best, which is as Walsh terms if the truth is made of "
-    "those, and otherwise as products of centred bits. It is not charged for building them."
+    "and pair. They are Walsh terms if the truth is made of those. Otherwise they are products of "
+    "the bits, either as 0 and 1 or centred, whichever gives it the lower error in that row. It is "
+    "not charged for building them."
 )
+CODINGS: dict[str, list[Coding]] = {
+    "walsh": [lambda X: 1 - 2.0 * X],
+    "products": [lambda X: 1.0 * X, lambda X: X - X.mean(axis=0)],
+}
 
 
 def found(model: SparseFourierRegressor) -> set[Term]:
@@ -36,11 +42,11 @@ def our_terms(sample: Sample) -> tuple[float, set[Term]]:
     return seconds, found(model)
 
 
-def abess_terms(sample: Sample) -> tuple[float, set[Term]]:
+def abess_terms(coding: Coding, sample: Sample) -> tuple[float, set[Term]]:
     from abess import LinearRegression
 
     terms = [term for k in (1, 2) for term in combinations(range(sample.X.shape[1]), k)]
-    coded = 1 - 2.0 * sample.X if sample.basis == "walsh" else sample.X - sample.X.mean(axis=0)
+    coded = coding(sample.X)
     columns = PolynomialFeatures(interaction_only=True, include_bias=False).fit_transform(coded)
     varies = np.flatnonzero(np.ptp(columns, axis=0))  # abess cannot standardise the others.
     sizes = range(min(40, len(sample.y) // 2, len(varies)) + 1)
@@ -51,16 +57,19 @@ def abess_terms(sample: Sample) -> tuple[float, set[Term]]:
 
 def contest(make: Make, judges: dict[str, Judge], quick: bool) -> dict[str, float]:
     """For each side, the mean over the seeds of every judge's verdicts, and of the time."""
-    results: dict[str, list[Any]] = {}
-    our_terms(make(np.random.default_rng(0)))  # To warm up.
-    for seed in range(1 if quick else 100):
-        sample = make(np.random.default_rng(seed))
-        sides = {"our": our_terms(sample), "abess": abess_terms(sample)}
-        for (name, judge), (side, (_, terms)) in product(judges.items(), sides.items()):
-            results.setdefault(f"{side} {name}", []).append(judge(sample, terms))
-        for side, (seconds, _) in sides.items():
-            results.setdefault(f"{side} s", []).append(seconds)
-    return {key: float(np.hstack(values).mean()) for key, values in results.items()}
+    samples = [make(np.random.default_rng(seed)) for seed in range(1 if quick else 100)]
+
+    def means(select: Callable[[Sample], tuple[float, set[Term]]]) -> dict[str, float]:
+        select(samples[0])  # To warm up.
+        seconds, selected = zip(*map(select, samples), strict=True)
+        verdicts = {name: list(map(judge, samples, selected)) for name, judge in judges.items()}
+        verdicts["s"] = list(seconds)
+        return {name: float(np.hstack(values).mean()) for name, values in verdicts.items()}
+
+    ours = means(our_terms)
+    peers = [means(partial(abess_terms, coding)) for coding in CODINGS[samples[0].basis]]
+    sides = {"our": ours, "abess": min(peers, key=lambda peer: peer["error"])}
+    return {f"{side} {name}": sides[side][name] for name, side in product(ours, sides)}
 
 
 def time_ratio(rows: list[dict[str, Any]]) -> float:
