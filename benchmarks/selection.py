@@ -182,7 +182,7 @@ def sparse_walsh_pairs(quick: bool) -> Comparison:
         Figure("Time, ours / abess, worst p", time_ratio(rows), at_most=0.25),
     ]
     method = (
-        "The paper's truth: 750 × 100 bits, four Walsh pairs of size 1, and noise of standard "
+        "At the paper's size: 750 × 100 bits, four Walsh pairs of size 1, and noise of standard "
         "deviation 0.3. The error is the fraction of 100 seeds on which the terms found are not "
         'exactly the true ones. "Avoidable" is the fraction with a false pair, or without a true '
         "pair whose bits occur together in two rows or more."

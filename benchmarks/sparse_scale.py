@@ -11,14 +11,14 @@ from benchmarks.harness import (
     DATA,
     Comparison,
     Figure,
-    own_peak_gigabytes,
     peak_gigabytes,
     shape,
     timed,
 )
 from benchmarks.selection import found, interactions, n_avoidable_errors
 from benchmarks.sparse_truths import Sample, walsh_terms
-from skewlearn import FourierLassoCV, SparseFourierRegressor, Spectrum, datasets, distributed
+from benchmarks.workers import fit_on_two_workers, lazy_rows
+from skewlearn import FourierLassoCV, SparseFourierRegressor, Spectrum, datasets
 from skewlearn.walsh.terms import Term
 
 
@@ -125,17 +125,9 @@ def chunk(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def on_dask(n_chunks: int, size: int) -> dict[str, Any]:
     import dask
-    import dask.array as da
-    from dask.distributed import Client
 
-    made = [dask.delayed(chunk)(size, seed) for seed in range(n_chunks)]
-    X = da.concatenate([da.from_delayed(one[0], (size, 100), np.int8) for one in made])
-    y = da.concatenate([da.from_delayed(one[1], (size,), float) for one in made])
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as pool:
-        seconds, model = timed(distributed.fit, SparseFourierRegressor(), X, y)
-        peak = max(pool.run(own_peak_gigabytes).values())
+    X, y = lazy_rows(chunk, n_chunks, size)
+    seconds, model, peak = fit_on_two_workers(SparseFourierRegressor(), X, y)
     in_memory, whole = timed(SparseFourierRegressor().fit, *dask.compute(X, y))
     return {
         "rows": n_chunks * size,

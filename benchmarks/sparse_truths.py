@@ -45,7 +45,7 @@ def with_signs(terms: list[Term], sizes: Any, rng: np.random.Generator) -> dict[
 def walsh_terms(
     orders: list[int], shape: tuple[int, int], p: float, rng: np.random.Generator
 ) -> Sample:
-    """Pure Walsh terms of size 1, as in the paper, with noise of standard deviation 0.3."""
+    """Pure Walsh terms of size 1, with noise of standard deviation 0.3."""
     f = Spectrum(with_signs(random_terms(orders, shape[1], rng), 1, rng), shape[1])
     X, y = datasets.make_skewed(f, shape[0], p, noise=0.3, sparse=shape[1] > 100, random_state=rng)
     return Sample(X, y, set(f), "walsh")

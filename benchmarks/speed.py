@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import root_mean_squared_error
 
-from benchmarks.harness import Comparison, Figure, on_two_threads, own_peak_gigabytes, shape, timed
+from benchmarks.harness import Comparison, Figure, on_two_threads, shape, timed
 from benchmarks.scan import bits
+from benchmarks.workers import fit_on_two_workers, lazy_rows
 from skewlearn import (
     DSSRegressor,
     MultiscaleBoostRegressor,
     ScaleSpaceBooster,
-    distributed,
     walsh_transform,
 )
 
@@ -123,19 +123,8 @@ def chunk(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cluster(quick: bool) -> Comparison:
-    import dask
-    import dask.array as da
-    from dask.distributed import Client
-
     n_chunks, size = (3, 1000) if quick else (200, 500_000)
-    made = [dask.delayed(chunk)(size, seed) for seed in range(n_chunks)]
-    X = da.concatenate([da.from_delayed(one[0], (size, 100), np.int8) for one in made])
-    y = da.concatenate([da.from_delayed(one[1], (size,), float) for one in made])
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
-    ) as pool:
-        seconds, model = timed(distributed.fit, DSSRegressor(), X, y)
-        peak = max(pool.run(own_peak_gigabytes).values())
+    seconds, model, peak = fit_on_two_workers(DSSRegressor(), *lazy_rows(chunk, n_chunks, size))
     stream = DSSRegressor()
     for seed in range(n_chunks):
         stream.partial_fit(*chunk(size, seed))

@@ -1,5 +1,7 @@
 """What a sparse fit reports, against least squares: coefficients, effects and aliases."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -139,3 +141,11 @@ def test_a_full_factorial_has_no_aliases(rng):
     for _ in range(5):
         model = SparseFourierRegressor().fit(cube(10), rng.normal(f.predict(cube(10))))
         assert (0,) in model.spectrum_ and model.equivalents_ == []
+
+
+@pytest.mark.parametrize("folder", ["v1", "v2-0.1.0"])
+def test_a_released_file_gives_its_effects_without_the_columns_that_it_lacks(folder):
+    model = sl.load(Path(__file__).parents[1] / "saved" / folder / "sparse.model")
+    table, expected = model.effects(), model.spectrum_.to_basis("products")
+    assert list(table["effect"]) == pytest.approx(list(expected.values()))
+    assert table[["stderr", "n_rows"]].isna().all(axis=None)
