@@ -155,11 +155,13 @@ def fit_sparse(
         chosen = report.choose_terms(pool)
         pool = for_the_mean(pool)
 
+    walsh = report.Walsh(pool)
+    fit = walsh.regress(pool.terms.mask(chosen))
     unidentified = pool.terms.select(pool.forced & ~pool.model)
-    model._set_spectrum(report.coefficients(pool, chosen, unidentified))
+    model._set_spectrum(report.coefficients(walsh, fit, unidentified))
     model._effect_columns = report.effect_columns(pool, chosen, unidentified)
     model.unidentified_ = Terms(pad(unidentified, model.n_features_in_))
-    model.equivalents_ = report.equivalents(pool, chosen)
+    model.equivalents_ = report.equivalents(walsh, fit)
 
 
 def _read_include(model: SparseFourierRegressor) -> list[Term]:

@@ -60,11 +60,10 @@ def _without_idle_subsets(walsh: Walsh, model: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def coefficients(pool: Pool, terms: list[Term], unidentified: list[Term]) -> TermArrays:
-    """The fit on these Walsh terms, in the units of the user's y."""
-    data, walsh = pool.problem.data, Walsh(pool)
-    chosen, listed = pool.terms.mask(terms), pool.terms.mask([*terms, *unidentified])
-    fit = walsh.regress(chosen)
+def coefficients(walsh: Walsh, fit: Regression, unidentified: list[Term]) -> TermArrays:
+    """A fit on Walsh terms, in the units of the user's y."""
+    pool, chosen = walsh.pool, fit.chosen
+    data, listed = pool.problem.data, chosen | pool.terms.mask(unidentified)
     values, variances = data.scale * fit.values, np.full(len(chosen), np.inf)
     values[0] += data.centre
     variances[chosen] = pool.errors(fit, walsh.moments, fit.inverse[:, chosen]).variances
@@ -87,15 +86,14 @@ def effect_columns(
     return {"stderr": data.scale * np.sqrt(variances[listed]), "n_rows": n_rows[listed]}
 
 
-def equivalents(pool: Pool, terms: list[Term]) -> list[set[Term]]:
-    """Other sets of the pool's terms that span the same functions on these rows.
+def equivalents(walsh: Walsh, fit: Regression) -> list[set[Term]]:
+    """Other sets of the pool's terms that span the same functions as the fit's, on these rows.
 
     A term that is a combination of a set's terms can replace any that the combination uses. One
     with an empty cell is only a sum of its subsets, and replaces nothing.
     """
-    walsh, chosen = Walsh(pool), pool.terms.mask(terms)
-    gram = walsh.moments.gram
-    combinations = walsh.regress(chosen).inverse @ gram
+    pool, chosen, gram = walsh.pool, fit.chosen, walsh.moments.gram
+    combinations = fit.inverse @ gram
     left = 1 - np.sum(gram * combinations, axis=0) / gram.diagonal()
     spanned = np.flatnonzero(chosen | (left < ALIASED) & pool.is_testable)
     combinations = combinations[np.ix_(chosen, spanned)]

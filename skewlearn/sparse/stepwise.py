@@ -81,7 +81,7 @@ class Pool:
         return z_squared(gains / self.noise(squares, n_terms), self.dof(n_terms))
 
     def max_z_square(self, n_terms: int) -> float:
-        """The most that a model's last term can show, since a discrete y can be fitted by chance.
+        """The most that a model's last term can show, since a discrete y may fit by accident.
 
         One model fits exactly with a probability of about exp(-dof entropy), and the search had
         many ways to choose the terms before the last.
