@@ -27,6 +27,7 @@ MODULES = [
     "selection",
     "sparse_scale",
     "spectra",
+    "bayesian",
     "lasso",
     "landscapes",
     "schedules",

@@ -99,10 +99,11 @@ def survey_intervals(quick: bool) -> Comparison:
         "the Bayesian fit": sl.BayesianFourierRegressor(weight_type="relative"),
     }
     seeds, rows = range(2 if quick else 300), []
+    limits = {"the Bayesian fit": 100}  # Each of its fits takes up to a second.
     covers: list[float] = []
     for size, (name, weigh) in product(SIZES, SURVEY_WEIGHTS.items()):
         row = {
-            f"cover of {label}": spectrum_cover(model, weigh, size, seeds)
+            f"cover of {label}": spectrum_cover(model, weigh, size, seeds[: limits.get(label)])
             for label, model in models.items()
         }
         row["cover of the booster"] = band_cover(weigh, size[0], seeds)
@@ -113,7 +114,8 @@ def survey_intervals(quick: bool) -> Comparison:
         Figure("Highest coverage of 95% intervals", max(covers), at_most=0.98),
     ]
     method = (
-        'With `weight_type="relative"`, over 300 seeds. The spectra have two single bits and a '
+        'With `weight_type="relative"`, over 300 seeds, or 100 for the Bayesian fit. '
+        "The spectra have two single bits and a "
         "pair among bits of p = 0.3, and the table gives the worst of the three. The booster's "
         "band is for a sine wave of one feature. The heavy stratum is 30% of the rows."
     )

@@ -38,6 +38,16 @@ def ridge(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
     return RidgeCV(np.logspace(-2, 3, 11)).fit(A, y).predict(B)
 
 
+def ridge_on_site_and_letter(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """For single mutants. The reference has the commonest letter at each site."""
+    letters = np.concatenate([train, test]).view("U1").reshape(len(train) + len(test), -1)
+    codes = letters.view(np.uint32)
+    sites = np.argmax(codes != np.median(codes, axis=0), axis=1)
+    labels = np.column_stack([sites, codes[np.arange(len(codes)), sites]])
+    A, B = np.split(OneHotEncoder(sparse_output=False).fit_transform(labels), [len(train)])
+    return RidgeCV(np.logspace(-2, 3, 11)).fit(A, y).predict(B)
+
+
 def lightgbm(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
     from lightgbm import LGBMRegressor
 

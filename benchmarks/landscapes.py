@@ -11,13 +11,7 @@ from scipy import sparse, special
 from benchmarks import landscape_peers as peers
 from benchmarks.harness import DATA, Comparison, Figure, geometric_mean, peak_gigabytes, timed
 from benchmarks.spectra import landscape, skewed_library
-from skewlearn import (
-    BayesianFourierRegressor,
-    LandscapeRegressor,
-    apply_mutations,
-    datasets,
-    encode_sequences,
-)
+from skewlearn import LandscapeRegressor, apply_mutations, datasets
 
 N_SEEDS, MAX_TEST_ROWS = 5, 20_000
 WITH_SIMPLE_PEERS = ["our", "LightGBM", "ridge", "sigmoid"]
@@ -32,7 +26,15 @@ FEW_ROWS_AND_BITS: list[tuple[str, Any]] = [
 SCANS = [("gb1_doubles", 40_000), ("gb1_doubles", 5000), ("amyloid", 12_000)]
 SCANS += [("amyloid", 2000), ("sortseq_lac", 40_000)]
 MANY_ROWS = [("gb1_four_sites", 100_000), ("pard3", 6000), ("smn1", 20_000)]
-MANY_ROWS += [("ribozyme_f1u", 20_000)]
+MANY_ROWS += [("ribozyme_f1u", 20_000), ("gb1_four_sites", 20_000)]
+CURVE_SIZES = 500, 1000, 1900, 2100, 5000, 10_000, 20_000
+# The reference of each list of mutations, and the number of its first site.
+TDP43 = "GNSRGGGAGLGNNQGSNMGGGMNFGAFSINPAMMAAAQAALQSSWGMMGMLASQQNQSGPSGNNQNQGNMQREPNQAFGSGNNS"
+REFERENCES = {
+    "gb1_doubles": (GB1, 2),
+    "gb1_stability": ("T" + GB1[1:], 2),
+    "tdp43_singles": (TDP43, 290),
+}
 
 
 class Split(NamedTuple):
@@ -56,6 +58,8 @@ def table(name: str) -> pd.DataFrame:
     if name in ("ribozyme_f1u", "cr6261_h1"):
         bits, y = landscape(name)
         return pd.DataFrame({"sequence": list(map("".join, bits.astype(int).astype(str))), "y": y})
+    if name == "amyloid_singles":
+        return table("amyloid")[np.diff(sparse.load_npz(DATA / "amyloid.npz").tocsr().indptr) == 1]
     if name == "pard3":
         bundled = datasets.load(name, as_frame=True)
         return bundled.data.assign(stderr=bundled.stderr, y=bundled.target)
@@ -68,7 +72,8 @@ def table(name: str) -> pd.DataFrame:
         return pd.DataFrame({"sequence": apply_mutations(lists, reference), "y": y})
     rows = pd.read_csv(DATA / f"{name}.csv.gz", keep_default_na=False)
     if "mutations" in rows:
-        rows["sequence"] = apply_mutations(rows["mutations"], GB1, start=2)
+        reference, start = REFERENCES[name]
+        rows["sequence"] = apply_mutations(rows["mutations"], reference, start=start)
     return rows
 
 
@@ -94,7 +99,6 @@ def ours(data: Split) -> dict[str, float]:
         "warned": bool(caught),
         "fit s": seconds,
         "our s": seconds + more_seconds,  # A peer's time includes its predictions too.
-        "order": model.max_order_,
     }
 
 
@@ -123,7 +127,7 @@ def mean_of(runs: list[dict[str, float]]) -> dict[str, float]:
 
 
 def warm_up() -> None:
-    """Compile the loops of both kinds of latent."""
+    """Compile the loops of every solver."""
     for n_rows in (50, 6000):
         LandscapeRegressor().fit(*split("amyloid", n_rows, 0)[:2])
 
@@ -150,11 +154,6 @@ def letters_few_rows(quick: bool) -> Comparison:
         label = f"{name}, p = {size}" if size < 1 else name
         rows.append(summary(label, runs, data, WITH_SIMPLE_PEERS, "cover", "warned"))
 
-    data = split("gb1_four_sites", 60 if quick else 1000, 0)
-    bits, _ = encode_sequences(data.train, "VDGV")
-    with warnings.catch_warnings(action="ignore"):
-        theirs, _ = timed(BayesianFourierRegressor().fit, bits, data.y, repeats=3)
-        seconds, _ = timed(LandscapeRegressor().fit, data.train, data.y, repeats=3)
     ratios = [row["our error"] / row["LightGBM error"] for row in rows]
     covers = [row["cover"] for row in rows]
     figures = [
@@ -162,7 +161,6 @@ def letters_few_rows(quick: bool) -> Comparison:
         Figure("The same, worst setting", max(ratios), at_most=1.05),
         Figure("Lowest cover of 95% intervals", min(covers), at_least=0.9),
         Figure("Highest cover of 95% intervals", max(covers), at_most=0.98),
-        Figure("Time, ours / BayesianFourierRegressor", seconds / theirs, at_most=0.5),
     ]
     method = (
         "Where p is given, the rows are those that 600 skewed draws hit, so the size is that of "
@@ -252,14 +250,61 @@ def letters_many_rows(quick: bool) -> Comparison:
         for seed in range(1 if quick else N_SEEDS):
             data = split(name, size, seed)
             runs.append(ours(data) | run_peer("LightGBM", peers.lightgbm_to_its_stop, data))
-        rows.append(summary(name, runs, data, ["our", "LightGBM"], "cover", "order"))
-    ratio = rows[0]["our error"] / rows[0]["LightGBM error"]
-    figures = [Figure("Error on the first, ours / LightGBM", ratio, at_most=1.2)]
-    method = (
-        "Here much of a small space has been measured. The order is the highest that we fit, and "
-        "LightGBM wins where higher ones matter. It is run as for the scans."
-    )
+        rows.append(summary(name, runs, data, ["our", "LightGBM"], "cover"))
+    errors = [row["our error"] / row["LightGBM error"] for row in rows]
+    times = [row["our s"] / row["LightGBM s"] for row in rows]
+    figures = [
+        Figure("Error on the first, ours / LightGBM", errors[0], at_most=1.05),
+        Figure("Error on the last three, ours / LightGBM", geometric_mean(errors[-3:]), at_most=1),
+        Figure("The same, worst set", max(errors[-3:]), at_most=1.15),
+        Figure("Time on the last three, worst set", max(times[-3:]), at_most=5),
+    ]
+    method = "Here much of a small space has been measured. LightGBM is run as for the scans."
     return Comparison("Landscapes from many rows", method, rows, figures)
+
+
+def letters_curves(quick: bool) -> Comparison:
+    warm_up()
+    rows: list[dict[str, Any]] = []
+    rises = []
+    sizes = (40, 80) if quick else CURVE_SIZES
+    for name in ["smn1", "ribozyme_f1u", "gb1_four_sites"][: 1 if quick else 3]:
+        errors, seconds = np.zeros((2, 2 if quick else 3, len(sizes)))
+        for seed, at in np.ndindex(errors.shape):
+            data = split(name, CURVE_SIZES[-1], seed)
+            first = data._replace(test=data.test[:10_000], y_test=data.y_test[:10_000])
+            with warnings.catch_warnings(action="ignore"):
+                some = data.train[: sizes[at]], data.y[: sizes[at]]
+                seconds[seed, at], model = timed(LandscapeRegressor().fit, *some)
+            errors[seed, at] = first.error(model.predict(first.test))
+        means, spreads = errors.mean(axis=0), errors.std(axis=0, ddof=1)
+        rises.append(np.max(np.diff(means) / spreads[1:]))
+        for size, *found in zip(sizes, means, spreads, seconds.mean(axis=0), strict=True):
+            keys = "error", "its standard deviation", "seconds to fit"
+            rows.append({"set": name, "rows": size} | dict(zip(keys, found, strict=True)))
+    method = (
+        "Three seeds. Each fits the first rows of one random order, and tests on 10,000 others. "
+        "The exact solver gives way to local experts above 2,000 rows."
+    )
+    figures = [Figure("Largest rise, in standard deviations", max(rises), at_most=1)]
+    return Comparison("Learning curves", method, rows, figures)
+
+
+def letters_singles(quick: bool) -> Comparison:
+    rows: list[dict[str, Any]] = []
+    for name in ["gb1_stability", "amyloid_singles", "tdp43_singles"][: 1 if quick else 3]:
+        runs = []
+        for seed in range(1 if quick else 2 * N_SEEDS):
+            data = split(name, 40 if quick else 0.3 * len(table(name)), seed)
+            runs.append(ours(data) | run_peer("ridge", peers.ridge_on_site_and_letter, data))
+        rows.append(summary(name, runs, data, ["our", "ridge"], "cover"))
+    leads = [row["ridge error"] - row["our error"] for row in rows]
+    method = (
+        "A random 30% of a scan's single mutants predict the rest, with ten seeds. Ridge has a "
+        "column for each site and for each new amino acid, and its penalty is cross-validated."
+    )
+    figures = [Figure("Our smallest lead in R²", min(leads), at_least=0.05)]
+    return Comparison("Single mutants that were not measured", method, rows, figures)
 
 
 def letters_true_pair(quick: bool) -> Comparison:
@@ -306,13 +351,33 @@ def fit_largest(n_rows: int = 600_000, n_sites: int = 315) -> None:
     LandscapeRegressor().fit([(row + ord("A")).tobytes().decode() for row in codes], y)
 
 
+def fit_longest(n_sites: int = 1000) -> None:
+    """A protein, and each of its single mutants."""
+    rng, letters = np.random.default_rng(0), list("ACDEFGHIKLMNPQRSTVWY")
+    reference = "".join(rng.choice(letters, n_sites))
+    names = [f"{old}{at}{new}" for at, old in enumerate(reference, 1) for new in letters]
+    y = rng.normal(rng.normal(size=(n_sites, 1)) + rng.normal(size=20), 0.5).ravel()
+    X = np.array(apply_mutations(names, reference))
+    LandscapeRegressor().fit(X, y * (reference != X)).effects()
+
+
+def fit_densest(n_rows: int = 100_000) -> None:
+    LandscapeRegressor().fit(*split("gb1_four_sites", n_rows, 0)[:2])
+
+
 def letters_limits(quick: bool) -> Comparison:
-    fit = functools.partial(fit_largest, 6000, 10) if quick else fit_largest
-    seconds, gigabytes = timed(peak_gigabytes, fit)
-    method = "600,000 sequences of 315 letters, with 5,985 substitutions. Making them is included."
-    figures = [Figure("Peak GB", gigabytes, at_most=4)]
-    row = {"seconds": seconds, "peak GB": gigabytes}
-    return Comparison("The largest scan", method, [row], figures)
+    fits: dict[str, Any] = {
+        "600,000 triple mutants of 315 sites": (fit_largest, 2500, 10),
+        "every single mutant of 1,000 residues": (fit_longest, 3),
+        "100,000 rows of gb1_four_sites": (fit_densest, 50),
+    }
+    rows: list[dict[str, Any]] = []
+    for name, (fit, *toy) in fits.items():
+        seconds, gigabytes = timed(peak_gigabytes, functools.partial(fit, *toy) if quick else fit)
+        rows.append({"rows": name, "seconds": seconds, "peak GB": gigabytes})
+    method = "The first two are simulated. Making or reading the rows is included."
+    figures = [Figure("Peak GB", max(row["peak GB"] for row in rows), at_most=4)]
+    return Comparison("The largest fits", method, rows, figures)
 
 
 COMPARISONS = [
@@ -321,6 +386,8 @@ COMPARISONS = [
     letters_scans,
     letters_mavenn,
     letters_many_rows,
+    letters_curves,
+    letters_singles,
     letters_true_pair,
     letters_limits,
 ]

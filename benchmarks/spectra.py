@@ -130,10 +130,12 @@ def landscapes(quick: bool) -> Comparison:
         X, y = landscape(name)
         truth, n = Spectrum.from_table(y), X.shape[1]
         BayesianFourierRegressor().fit(X[:16], y[:16])  # Loads the compiled code.
-        for p in (0.15, 0.3):
+        libraries = [("reference", 0, 0.15), ("reference", 0, 0.3)]
+        libraries += [("far corner", len(y) - 1 - y.argmax(), 0.3)] * (name == "ribozyme_f1u")
+        for around, centre, p in libraries:
             runs: list[Any] = []
             for seed in range(1 if quick else 20):
-                seen = skewed_library(n, p, seed)
+                seen = skewed_library(n, p, seed) ^ centre
                 with warnings.catch_warnings(record=True, action="always") as caught:
                     seconds, ours = timed(BayesianFourierRegressor().fit, X[seen], y[seen])
                 theirs, peer = timed(LGBMRegressor(**FOR_FEW_ROWS).fit, X[seen], y[seen])
@@ -142,15 +144,17 @@ def landscapes(quick: bool) -> Comparison:
                 runs.append([*errors, np.mean(hits), bool(caught), seconds, theirs])
             keys = "our error", "LightGBM error", "cover", "warned", "our s", "LightGBM s"
             means = dict(zip(keys, np.mean(runs, axis=0), strict=True))
-            rows.append({"set": name, "bits": n, "p": p} | means)
+            rows.append({"set": name, "bits": n, "around": around, "p": p} | means)
     ratio = geometric_mean([row["our error"] / row["LightGBM error"] for row in rows])
     method = (
-        "600 skewed draws from a complete table, less repeats; 20 seeds. The error is the MSE over "
+        "600 skewed draws from a complete table, less repeats; 20 seeds. The far corner is the row "
+        "opposite the highest. The error is the MSE over "
         "the whole cube, over the variance. Cover is of terms of orders 1 and 2. LightGBM has "
         "300 trees of 8 leaves, a learning rate of 0.05, and at least 3 rows a leaf."
     )
     figures = [Figure("Error, ours / LightGBM", ratio, at_most=0.85)]
-    figures += coverage([row["cover"] for row in rows])
+    figures += coverage([row["cover"] for row in rows if row["around"] == "reference"])
+    figures += [Figure("Coverage in the last row", rows[-1]["cover"], at_least=0.85)]
     return Comparison("The Bayesian fit on landscapes of bits", method, rows, figures)
 
 

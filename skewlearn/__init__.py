@@ -4,7 +4,8 @@ from skewlearn import datasets, distributed, plot, theory
 from skewlearn.additive.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
 from skewlearn.gp.fourier import BayesianFourierRegressor
 from skewlearn.gp.landscape import LandscapeRegressor
-from skewlearn.gp.sequences import apply_mutations, encode_sequences
+from skewlearn.gp.mutations import apply_mutations
+from skewlearn.gp.sequences import encode_sequences
 from skewlearn.lasso.estimator import FourierLassoCV
 from skewlearn.papers.dss import DSSRegressor
 from skewlearn.papers.mdft import MDFTRegressor

@@ -51,12 +51,6 @@ def trailing_zeros(typing: Any, word: Any) -> Any:
     return signature, lambda _, builder, __, words: builder.cttz(words[0], zero_is_undefined)
 
 
-@intrinsic
-def popcount(typing: Any, word: Any) -> Any:
-    """The number of ones in a word, in one instruction."""
-    return types.int64(types.uint64), lambda _, builder, __, words: builder.ctpop(words[0])
-
-
 def aligned(size: int, allocate: Callable[[int], np.ndarray]) -> np.ndarray:
     """Doubles, from `np.zeros` or `np.empty`, placed so that no vector straddles a cache line."""
     spare = allocate(size + CACHE_LINE // np.dtype(float).itemsize)

@@ -44,9 +44,9 @@ def test_a_second_process_loads_what_the_first_compiled(tmp_path):
 
 
 def test_bits_are_counted_as_python_counts_them(rng):
-    count = numba.njit(lambda word: (_numba.popcount(word), _numba.trailing_zeros(word)))
+    count = numba.njit(lambda word: _numba.trailing_zeros(word))
     for word in [1, 2**63, 2**64 - 1, *rng.integers(1, 2**40, 20).tolist()]:
-        assert count(np.uint64(word)) == (word.bit_count(), (word & -word).bit_length() - 1)
+        assert count(np.uint64(word)) == (word & -word).bit_length() - 1
 
 
 @pytest.mark.parametrize(("width", "dtype"), [(4, np.float64), (3, np.float32)])

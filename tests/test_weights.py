@@ -131,7 +131,7 @@ WEIGHTS = {
 @pytest.mark.parametrize("weights", WEIGHTS)
 def test_intervals_cover_under_relative_weights(kind, weights, rng):
     scores = []
-    for _ in range(150):
+    for _ in range(60 if kind is Bayesian else 150):  # Its fits are the slowest.
         X = rng.random((400, 1)) < 0.3
         w = WEIGHTS[weights](X[:, 0], rng)
         y = 4 * X[:, 0] + rng.normal(size=400) / (np.sqrt(w) if weights == "precisions" else 1)

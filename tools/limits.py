@@ -5,9 +5,8 @@ from math import log2
 
 from skewlearn._validation.classes import MAX_CLASSES
 from skewlearn._validation.frames import MAX_SPARSE_CELLS
-from skewlearn.gp import landscape
 from skewlearn.gp.alphabet import MAX_MUTATIONS, MAX_SUBSTITUTIONS
-from skewlearn.gp.fourier import MAX_ROWS
+from skewlearn.gp.measurements import MAX_ROWS
 from skewlearn.lasso.estimator import MAX_VISITS
 from skewlearn.lasso.path import MAX_WORKING
 from skewlearn.sparse.estimator import MAX_KEPT
@@ -29,7 +28,7 @@ def table_of_limits() -> str:
         ),
         "`BayesianFourierRegressor`": f"{MAX_ROWS:,} distinct rows",
         "`LandscapeRegressor`": (
-            f"{landscape.MAX_ROWS:,} rows, {MAX_SUBSTITUTIONS:,} substitutions, and "
+            f"{MAX_ROWS:,} rows, {MAX_SUBSTITUTIONS:,} substitutions, and "
             f"{MAX_MUTATIONS:,} mutations in all rows (fewer if rows have hundreds each)"
         ),
         "`Spectrum.from_table`": f"{log2(MAX_FROM_TABLE):.0f} bits",

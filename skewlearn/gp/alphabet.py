@@ -1,13 +1,15 @@
 """Sequences, or a table of labels, encoded as a sparse matrix of substitutions.
 
-At each site the commonest letter has code 0, the other letters that the fit saw have codes 1, 2,
-..., and any letter that it never saw has the next. Each code but 0 has a column, site by site. So a
+At each site the commonest letter has code 0, the other letters of the alphabet have codes 1, 2,
+..., and any letter outside it has the next. Each code but 0 has a column, site by site. So a
 row has a 1 wherever it differs from the commonest letters, whatever reference the user names.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +26,22 @@ from skewlearn._validation.frames import (
     columns_of,
 )
 from skewlearn._validation.labels import check_spellings, factorize, spell
-from skewlearn.gp.sequences import MUTATION, SEPARATORS, as_letters
+from skewlearn.gp import amino_acids
+from skewlearn.gp.mutations import names_mutations
+from skewlearn.gp.sequences import as_letters
+from skewlearn.gp.sets import one_hot
 
 LARGEST_ALPHABET = 25  # The amino acids, a stop and a gap are fewer.
+MAX_SHARED_LABELS = 64  # As many as there are codons. More are no alphabet that sites share.
 FEW_FRACTIONS = 8  # So many values that are not whole may well be the settings of an option.
 TEXT_CELLS = 2**24  # Letters turned into bytes at once.
 USE_MUTATIONS = "If they are lists such as 'A12G:K40R', pass them through apply_mutations."
+AS_TEXT = "If they are sequences of digits, read them with dtype=str, which keeps leading zeros."
+AS_LABELS = "If they are the labels of one site, pass a column of dtype 'category'."
+MUTATIONS_SAMPLED = 1000  # Enough rows to see whether most are names of mutations.
 
-MAX_SUBSTITUTIONS = 6000  # A system of that size takes 0.3 GB, and some seconds to solve.
+MAX_SUBSTITUTIONS = 100_000  # Every one in a protein of 5,000 residues.
+MAX_LABELS = 6000  # At one site.
 MAX_MUTATIONS = 6 * 10**7  # Over all rows: a hundred to a row, at the most rows.
 MANY_ROWS = 20  # Of fewer, most may well be meant to try a new letter.
 USE_BOOSTER = "For continuous numbers, use MultiscaleBoostRegressor."
@@ -59,8 +69,7 @@ class Sequences(NamedTuple):
 def as_rows(X: Any, in_one_column: bool | None = None) -> Any:
     """X as `Sequences`, or as a table of labels, which may be sparse.
 
-    `in_one_column` says whether a table of a single column holds sequences. By default it does if
-    its strings have one length, and are too many for one site's labels or seldom repeat.
+    `in_one_column` says whether a table of a single column holds sequences, if that is known.
     """
     check_unmasked(X, "X")
     check_has_rows(X)
@@ -73,15 +82,41 @@ def as_rows(X: Any, in_one_column: bool | None = None) -> Any:
         X = X.to_pylist() if hasattr(X, "to_pylist") else list(X)
         if any(isinstance(row, str | bytes) for row in X):
             return _read_sequences(X)
+        if np.ndim(X[0]) == 0:
+            raise ValueError(
+                f"X holds one number a row. {AS_TEXT} Reshape your data if it is a site."
+            )
     table = as_table(X)
     if table.shape[1] == 1 and in_one_column is not False:
-        cells = columns_of(table)[0].tolist()
-        texts = {cell for cell in cells if isinstance(cell, str | bytes)}
-        lengths = {len(text.strip()) for text in texts}
-        is_aligned = len(lengths) == 1 and min(lengths) > 1
-        if in_one_column or (is_aligned and len(texts) > min(LARGEST_ALPHABET, len(cells) / 2)):
-            return _read_sequences(cells)
+        column = columns_of(table)[0]
+        if in_one_column or _holds_sequences(column):
+            return _read_sequences(column.tolist())
     return table
+
+
+def _holds_sequences(column: pd.Series) -> bool:
+    """Whether most strings have one length, and seldom repeat or are too many for one site.
+
+    Names of mutations count too, so that they get their error. Categories must all be aligned.
+    """
+    cells, is_declared = column.tolist(), isinstance(column.dtype, pd.CategoricalDtype)
+    texts = {as_letters(cell, "") for cell in cells if isinstance(cell, str | bytes)}
+    if not texts:
+        numbers = set(map(str, cells))
+        if len(numbers) > 2 and set("".join(numbers)) <= set("01") and not is_declared:
+            raise ValueError(f"X holds numbers made of 0 and 1. {AS_TEXT} {AS_LABELS}")
+        return False
+    length, n_aligned = Counter(map(len, texts)).most_common(1)[0]
+    is_aligned = length > 1 and (
+        n_aligned == len(texts) if is_declared else 2 * n_aligned > len(texts)
+    )
+    is_varied = len(texts) > min(LARGEST_ALPHABET, len(cells) / 2)
+    return (is_aligned and is_varied) or (not is_declared and _are_mutations(sorted(texts)))
+
+
+def _are_mutations(texts: list[str]) -> bool:
+    sample = texts[:: len(texts) // MUTATIONS_SAMPLED + 1]
+    return 2 * sum(map(names_mutations, sample)) >= len(sample)
 
 
 def sites_of(X: Any) -> Iterator[Site]:
@@ -98,7 +133,7 @@ def _read_sequences(texts: list[Any]) -> Sequences:
     if not all(type(text) is str for text in texts):
         texts = [as_letters(text, f"The sequence in row {row}") for row, text in enumerate(texts)]
     length = len(texts[0].strip())
-    if all(map(_is_mutations, texts)) or not length:
+    if _are_mutations(texts) or not length:
         raise ValueError(f"X should hold whole sequences, not {texts[0]!r}. {USE_MUTATIONS}")
     by_site = np.empty((length, len(texts)), np.uint8)
     for rows in blocks(len(texts), TEXT_CELLS / length):
@@ -107,7 +142,7 @@ def _read_sequences(texts: list[Any]) -> Sequences:
             if len(text) != length:
                 raise ValueError(
                     f"The sequence in row {row} has length {len(text)}, but the first has "
-                    f"{length}. Align the sequences, with '-' for gaps. {USE_MUTATIONS}"
+                    f"{length}. Align the sequences, with '-' for gaps. {USE_MUTATIONS} {AS_LABELS}"
                 )
             if not text.isascii():
                 raise ValueError(
@@ -117,10 +152,6 @@ def _read_sequences(texts: list[Any]) -> Sequences:
         letters = np.frombuffer("".join(block).encode().upper(), np.uint8)
         by_site[:, rows] = letters.reshape(-1, length).T
     return Sequences(by_site)
-
-
-def _is_mutations(text: str) -> bool:
-    return all(map(MUTATION.fullmatch, SEPARATORS.split(text.strip().upper())))
 
 
 def _letters_as_site(letters: np.ndarray) -> Site:
@@ -161,8 +192,8 @@ class Alphabet:
         return np.repeat(np.arange(len(self.sites)), np.diff(self.starts))
 
     @cached_property
-    def is_seen(self) -> np.ndarray:
-        """Whether each column is a letter that the fit saw: all are but each site's last."""
+    def is_named(self) -> np.ndarray:
+        """Whether each column is a letter of the alphabet: all are but each site's last."""
         return np.append(self.site_of[1:] == self.site_of[:-1], False)
 
     @cached_property
@@ -172,8 +203,25 @@ class Alphabet:
 
     @cached_property
     def letter_of(self) -> np.ndarray:
-        """Each column's letter, which is empty if it was never seen."""
+        """Each column's letter, which is empty if it is outside the alphabet."""
         return np.array([letter for known in self.letters for letter in [*known[1:], ""]], object)
+
+    @cached_property
+    def to_letters(self) -> sparse.csr_array:
+        """Sums the substitutions to each letter that several sites share."""
+        labels, which = np.unique(self.letter_of, return_inverse=True)
+        is_shared = (np.bincount(which) > 1) & (labels != "")
+        return one_hot(which, len(labels))[:, is_shared & (is_shared.sum() <= MAX_SHARED_LABELS)]
+
+    @cached_property
+    def is_protein(self) -> bool:
+        """Whether the letters are amino acids."""
+        return amino_acids.is_protein(chain(*self.letters))
+
+    @cached_property
+    def reference_codes(self) -> np.ndarray:
+        """The code of the reference's letter at each site."""
+        return np.array([self.codes(at, [one])[0] for at, one in enumerate(self.reference)])
 
     def codes(self, site: int, labels: Iterable[Any]) -> np.ndarray:
         """The code of each of these labels."""
@@ -205,7 +253,7 @@ class Alphabet:
 
 def warn_of_unseen_letters(alphabet: Alphabet, rows: sparse.csr_array) -> None:
     """Warn if most rows have an unseen letter at one site. Its labels may be written otherwise."""
-    counts = np.bincount(rows.indices, minlength=rows.shape[1])[~alphabet.is_seen]
+    counts = np.bincount(rows.indices, minlength=rows.shape[1])[~alphabet.is_named]
     if rows.shape[0] >= MANY_ROWS and 2 * counts.max() > rows.shape[0]:
         site = counts.argmax()
         warn(
@@ -235,15 +283,26 @@ def learn_alphabet(X: Any, reference: Any, start: int) -> tuple[Alphabet, sparse
 
         n_substitutions += len(labels) - 1
         n_mutations += len(changes[-1][0])
-        fewer = "Fit a part of the sequence at a time, or drop the rarest letters."
-        remedy = fewer if are_sequences else f"Every value counts as a label. {USE_BOOSTER}"
+        remedy = f"Every value counts as a label. {USE_BOOSTER}"
+        check_size(len(labels), MAX_LABELS, f"labels at site {name}", remedy)
+        remedy = "Fit a part of the sequence at a time, or drop the rarest letters."
         check_size(n_substitutions, MAX_SUBSTITUTIONS, f"substitutions by site {name}", remedy)
         check_size(n_mutations, MAX_MUTATIONS, f"mutations by site {name}", "Draw fewer rows.")
 
-    alphabet = Alphabet(names, letters, [known[0] for known in letters], are_sequences)
-    if reference is not None:
-        alphabet.reference = _read_reference(reference, alphabet)
+    tested = Alphabet(names, letters, [known[0] for known in letters], are_sequences)
+    chosen = tested.reference if reference is None else _read_reference(reference, tested)
+    alphabet = Alphabet(names, _with_untested(letters, are_sequences), chosen, are_sequences)
     return alphabet, _substitutions(changes, alphabet.starts, X.shape[0])
+
+
+def _with_untested(letters: list[list[str]], are_sequences: bool) -> list[list[str]]:
+    """If the sites share an alphabet, each also gets the letters of it that no row has there."""
+    shared = set(chain(*letters))
+    if amino_acids.is_protein(shared):
+        shared |= set(amino_acids.PROPERTIES)
+    elif not are_sequences and not shared <= set(amino_acids.NUCLEOTIDES):
+        return letters
+    return [known + sorted(shared - set(known)) for known in letters]
 
 
 def _check_labels(name: str, labels: list[str]) -> None:

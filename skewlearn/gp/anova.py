@@ -1,4 +1,4 @@
-"""The latent's variance by order, over sequences whose letters are drawn independently.
+"""A function's variance by order, over sequences whose letters are drawn independently.
 
 Such a draw splits a function into uncorrelated parts, one for each set of sites (its ANOVA). Let
 each site of x keep its letter with probability z, and otherwise be drawn again. The mean of f is
@@ -6,7 +6,7 @@ then a polynomial in z, whose k-th coefficient f_k(x) is the sum of the parts on
 exact here, and only the mean of f_k^2 is taken over a sample.
 """
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +14,7 @@ from scipy import sparse
 from skewlearn._numba import compiled
 from skewlearn._threads import blocks
 from skewlearn.gp.alphabet import Alphabet
-from skewlearn.gp.function_space import AllOrders
-from skewlearn.gp.kernel import log_mixing_density
-from skewlearn.gp.prior import one_hot
-from skewlearn.gp.weight_space import LowOrders, RarePairs
+from skewlearn.gp.kernel import Kernel
 
 MAX_ORDER = 16  # Beyond it, a posterior mean has next to nothing.
 N_DRAWS, MIN_DRAWS = 2000, 200  # The first gives each fraction to about 0.01.
@@ -26,118 +23,127 @@ BLOCK_CELLS = 2**20  # Draws by terms at once: 8 MB for each order.
 # 1 / (1 + d) is the integral of e^-t e^(-t d), summed at even steps of log t to about 1e-5.
 LOG_T_STEP = 0.75
 SCALES = np.exp(np.arange(-6.5, 2.6, LOG_T_STEP))
+OUTSIDE = 1e-12  # Stands for 0 outside a cell, since factors are divided out again.
+UNDERFLOW = 1e-100  # The same for the kernel, where a rate is huge.
 
 
-def variance_by_order(
-    parts: Sequence[AllOrders | LowOrders | RarePairs],
-    alphabet: Alphabet,
-    frequencies: np.ndarray,
-    max_order: int,
-) -> np.ndarray:
-    """The fraction of the variance at each order from 1, for the sum of these parts' means."""
-    n_draws = N_DRAWS
-    if isinstance(parts[0], AllOrders):
-        n_draws = np.clip(MAX_STEPS // (parts[0].rows.nnz + 1), MIN_DRAWS, N_DRAWS)
-    marginals = np.split(frequencies, alphabet.starts[1:-1])
-    marginals = [np.append(1 - site.sum(), site[:-1]) for site in marginals]  # By code.
-    drawn = alphabet.encode_codes(_draw(marginals, n_draws))
+class Population:
+    """A sample of sequences with these frequencies. Each method gives f_k at each of them.
 
-    by_order = np.zeros((min(max_order, MAX_ORDER), n_draws))
-    for part in parts:
-        if isinstance(part, RarePairs):
-            by_order[:2] += _of_rare_pairs(part, drawn, frequencies)
-        elif isinstance(part, LowOrders):
-            by_order += _of_low_orders(part, drawn, frequencies, len(by_order))
-        else:
-            by_order += _of_kernel(part, drawn, alphabet, marginals, len(by_order))
-            by_order[0] += _of_additive(part.to_sums, part.additive_weights, drawn, frequencies)
-    variances = np.mean(by_order**2, axis=1)
-    return variances / variances.sum() if variances.any() else variances
-
-
-def _draw(marginals: list[np.ndarray], n_draws: int) -> np.ndarray:
-    """Codes in which each letter has its frequency in the rows, as nearly as it can."""
-    rng = np.random.default_rng(0)
-    levels = ((rng.permutation(n_draws) + rng.random()) / n_draws for _ in marginals)
-    codes = [np.searchsorted(p.cumsum()[:-1], u) for p, u in zip(marginals, levels, strict=True)]
-    return np.transpose(codes)
-
-
-def _of_additive(
-    to_sums: sparse.csr_array, weights: np.ndarray, drawn: sparse.csr_array, p: np.ndarray
-) -> np.ndarray:
-    effects = to_sums @ weights[1:]  # The first weight is the constant.
-    return drawn @ effects - p @ effects
-
-
-def _of_low_orders(
-    part: LowOrders, drawn: sparse.csr_array, p: np.ndarray, n_orders: int
-) -> np.ndarray:
-    """A product of substitutions x has the mean prod (p + z (x - p))."""
-    weights = np.zeros(len(part.used))
-    weights[part.used] = part.weights
-    additive, products = np.split(weights, [len(weights) - len(part.terms)])
-    by_order = np.zeros((n_orders, drawn.shape[0]))
-    for rows in blocks(drawn.shape[0], BLOCK_CELLS / (len(products) + len(p))):
-        # The padding of a short term, -1, finds a factor of 1 in the last place.
-        means, gaps = np.append(p, 1), np.pad(drawn[rows].toarray() - p, [(0, 0), (0, 1)])
-        powers = np.zeros((1 + n_orders, len(gaps), len(products)))
-        powers[0] = products
-        for columns in part.terms.T:
-            raised = powers[:-1] * gaps[:, columns]
-            powers *= means[columns]
-            powers[1:] += raised
-        by_order[:, rows] = powers[1:].sum(axis=2)
-    by_order[0] += _of_additive(part.to_sums, additive, drawn, p)
-    return by_order
-
-
-def _of_rare_pairs(part: RarePairs, drawn: sparse.csr_array, p: np.ndarray) -> np.ndarray:
-    """x' W x, expanded about x = p."""
-    to_units = one_hot(part.unit_of, len(p))
-    x, p = drawn @ to_units, p @ to_units
-    W = sparse.csr_array((part.weights, tuple(part.units.T)), (len(p), len(p)))
-    slopes = W @ p + p @ W
-    first = x @ slopes - p @ slopes
-    return np.array([first, (x @ W).multiply(x).sum(axis=1) - first - p @ W @ p])
-
-
-def _of_kernel(
-    part: AllOrders,
-    drawn: sparse.csr_array,
-    alphabet: Alphabet,
-    marginals: list[np.ndarray],
-    n_orders: int,
-) -> np.ndarray:
-    """At one scale t the kernel is a product over sites, and so is its mean.
-
-    Two different letters a and b give the factor e_a e_b, where e = exp(-t rate), and equal ones
-    give 1. With m_b the mean of that over a, the site's factor is (1 - z) m_b + z e_a e_b, or
-    (1 - z) m_b + z. The polynomial's coefficients come from its values at the roots of unity.
+    Letters are numbered as the columns are, with each site's code 0 in its last, unnamed place.
+    `n_entries` counts the mutations of the rows that kernels will be summed over.
     """
-    # Letters are numbered as the columns are, with each site's code 0 in its last, unseen place.
-    site_of, zeros = alphabet.site_of, alphabet.starts[1:] - 1
-    p = np.concatenate([np.roll(site, -1) for site in marginals])
-    rates = part.rates[: len(p)].copy()
-    rates[zeros] = 0
-    rates[zeros[alphabet.has_several]] = part.rates[len(p) :]
-    codes = alphabet.decode(part.rows)
-    measured = np.ascontiguousarray(np.where(codes, alphabet.starts[:-1] + codes - 1, zeros).T)
 
-    n_roots = n_orders + 1 + n_orders % 2  # Odd, since a factor can be 0 at z = -1.
-    roots = np.exp(-2j * np.pi * np.arange(n_roots // 2 + 1) / n_roots)
-    values = np.zeros((len(roots), drawn.shape[0]), complex)
-    for t in SCALES:
-        e = np.exp(-t * rates)
-        m = p + e * (np.bincount(site_of, p * e)[site_of] - p * e)
-        weights = part.solved[0] * part.signal * LOG_T_STEP * t * np.exp(log_mixing_density(t))
+    def __init__(
+        self, alphabet: Alphabet, frequencies: np.ndarray, max_order: int, n_entries: int
+    ) -> None:
+        self.alphabet, self.frequencies = alphabet, frequencies
+        self.n_orders, self.zeros = min(max_order, MAX_ORDER), alphabet.starts[1:] - 1
+        marginals = np.split(frequencies, alphabet.starts[1:-1])
+        marginals = [np.append(1 - site.sum(), site[:-1]) for site in marginals]  # By code.
+        self.p = np.concatenate([np.roll(site, -1) for site in marginals])
+
+        # Each letter has its frequency in the sample, as nearly as it can.
+        rng, size = (
+            np.random.default_rng(0),
+            np.clip(MAX_STEPS // (n_entries + 1), MIN_DRAWS, N_DRAWS),
+        )
+        levels = ((rng.permutation(size) + rng.random()) / size for _ in marginals)
+        codes = [
+            np.searchsorted(p.cumsum()[:-1], u) for p, u in zip(marginals, levels, strict=True)
+        ]
+        self.drawn = alphabet.encode_codes(np.transpose(codes))
+        self.letters = self._letters(self.drawn)
+
+    def of_polynomial(
+        self, slopes: np.ndarray, terms: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """For x @ slopes, plus products of substitutions, with the mean prod (p + z (x - p))."""
+        drawn, p = self.drawn, self.frequencies
+        by_order = np.zeros((self.n_orders, drawn.shape[0]))
+        for rows in blocks(drawn.shape[0], BLOCK_CELLS / (len(terms) + len(p))):
+            # The padding of a short term, -1, finds a factor of 1 in the last place.
+            means, gaps = np.append(p, 1), np.pad(drawn[rows].toarray() - p, [(0, 0), (0, 1)])
+            powers = np.zeros((1 + self.n_orders, len(gaps), len(terms)))
+            powers[0] = weights
+            for columns in terms.T:
+                raised = powers[:-1] * gaps[:, columns]
+                powers *= means[columns]
+                powers[1:] += raised
+            by_order[:, rows] = powers[1:].sum(axis=2)
+        by_order[0] += drawn @ slopes - p @ slopes
+        return by_order
+
+    def of_quadratic(self, W: Any) -> np.ndarray:
+        """For x' W x, where W links no two letters of one site. It is expanded about x = p."""
+        x, p = self.drawn, self.frequencies
+        slopes = W @ p + p @ W
+        by_order = np.zeros((max(self.n_orders, 2), x.shape[0]))
+        by_order[0] = x @ slopes - p @ slopes
+        by_order[1] = (x * (x @ W)).sum(axis=1) - by_order[0] - p @ W @ p
+        return by_order[: self.n_orders]
+
+    def of_expansion(
+        self,
+        kernel: Kernel,
+        rows: sparse.csr_array,
+        weights: np.ndarray,
+        linear: np.ndarray,
+        fixed: np.ndarray | None,
+    ) -> np.ndarray:
+        """For the sums times `linear`, plus the interaction kernel at the rows times `weights`.
+
+        The function is 0 outside the cell of any `fixed` bits. At one scale t, the kernel and the
+        cell are products over sites, and so is their mean. Two letters a and b give the factor
+        e_a e_b, where e = exp(-t rate), or 1 if they are equal. With m_b the mean of that over a,
+        the site's factor is (1 - z) m_b + z times it. The polynomial's coefficients come from its
+        values at the roots of unity.
+        """
+        site_of, zeros, is_named = self.alphabet.site_of, self.zeros, self.alphabet.is_named
+        rates, inside = self._by_letter(kernel.rates), self._inside(fixed)
+        p, measured = self.p * inside, self._letters(rows)
+        slopes = kernel.to_sums @ linear[1:] * is_named
+        n_roots = self.n_orders + 1 + self.n_orders % 2  # Odd, since a factor can be 0 at z = -1.
+        roots = np.exp(-2j * np.pi * np.arange(n_roots // 2 + 1) / n_roots)
+        values = np.zeros((len(roots), self.drawn.shape[0]), complex)
         for z, out in zip(roots, values, strict=True):
-            against_zero = (1 - z) * m + z * np.where(alphabet.is_seen, e[zeros][site_of] * e, 1)
-            start = weights * against_zero[measured].prod(axis=0)
-            # What a site's factor is multiplied by when the drawn row has a substitution there.
-            ratios = np.array([(1 - z) * m, z * e, np.full(len(e), z)]) / against_zero
-            _add_means(drawn.indptr, drawn.indices, site_of, measured, e, ratios, start, out)
-    return np.fft.irfft(values, n_roots, axis=0)[1 : 1 + n_orders]
+            of_cell = (1 - z) * np.bincount(site_of, p)[site_of] + z * inside
+            of_slopes = (1 - z) * np.bincount(site_of, p * slopes)[site_of] + z * inside * slopes
+            linear_part = linear[0] + (of_slopes / of_cell)[self.letters].sum(axis=0)
+            out += of_cell[self.letters].prod(axis=0) * linear_part
+            for t in SCALES:
+                e = np.exp(-t * rates)
+                m = (1 - z) * (p + e * (np.bincount(site_of, p * e)[site_of] - p * e)) + UNDERFLOW
+                to_zero = inside[zeros][site_of] * np.where(is_named, e[zeros][site_of] * e, 1)
+                mass = kernel.signal * LOG_T_STEP * t * np.exp(-t)
+                start = mass * weights * (m + z * to_zero)[measured].prod(axis=0)
+                # What a site's factor is multiplied by when the drawn row has a substitution there.
+                ratios = np.array([m, z * e, z * inside]) / (m + z * to_zero)
+                drawn = self.drawn.indptr, self.drawn.indices
+                _add_means(*drawn, site_of, measured, e * inside, ratios, start, out)
+        return np.fft.irfft(values, n_roots, axis=0)[1 : 1 + self.n_orders]
+
+    def _letters(self, rows: sparse.csr_array) -> np.ndarray:
+        """Each row's letter at each site, with the sites on the first axis."""
+        codes = self.alphabet.decode(rows)
+        letters = np.where(codes, self.alphabet.starts[:-1] + codes - 1, self.zeros)
+        return np.ascontiguousarray(letters.T)
+
+    def _by_letter(self, by_bit: np.ndarray) -> np.ndarray:
+        """Each substitution's value and, for code 0, that of its site's own bit if it has one."""
+        values = by_bit[: len(self.p)] * self.alphabet.is_named
+        values[self.zeros[self.alphabet.has_several]] = by_bit[len(self.p) :]
+        return values
+
+    def _inside(self, fixed: np.ndarray | None) -> np.ndarray:
+        """Whether the cell allows each letter."""
+        if fixed is None:
+            return np.ones(len(self.p))
+        site_of = self.alphabet.site_of
+        # A site's own bit is off where code 0 is present.
+        wanted = self._by_letter(fixed) * np.where(self.alphabet.is_named, 1, -1)
+        is_open = np.bincount(site_of, wanted > 0)[site_of] == 0
+        return np.where((wanted > 0) | (is_open & (wanted == 0)), 1, OUTSIDE)
 
 
 @compiled(fastmath=True)

@@ -1,8 +1,7 @@
 """The likelihood's parameters, estimated from the leave-one-out (cavity) distributions.
 
-The objective is the sum of the rows' log Z, plus weak normal priors. It is maximised by Newton's
-method, with the outer products of the rows' scores in place of the Hessian. The finished fit's
-leave-one-out errors then correct its mean, set a new measurement's noise, and test its intervals.
+The objective is the sum of the rows' log Z, plus weak normal priors. The finished fit's
+leave-one-out errors then correct its mean, set a new row's noise, and test its intervals.
 """
 
 from collections.abc import Sequence
@@ -11,16 +10,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special, stats
 
-from skewlearn.gp.hyperparameters import MIN_ROWS_TO_JUDGE, PEAKED_FRACTION, tail_fraction
 from skewlearn.gp.likelihood import (
     UNBOUNDED,
     KnownErrors,
     Link,
-    Normal,
     Targets,
     denoised,
     log_density,
 )
+from skewlearn.gp.posterior import Normal
 
 # Each field's typical value for y of variance 1, and its prior standard deviation: of the log, if
 # it is positive. The floor and the ceiling are typically at the ends of y.
@@ -35,20 +33,27 @@ PRIORS = {
     "tilt": (1.0, 1.5),
     "freedom": (4.0, 1.0),
 }
+TYPICAL = {name: value for name, (value, _) in PRIORS.items()}
 ASYMPTOTES = ("floor", "ceiling")
 SIGNED = (*ASYMPTOTES, "shift")
 CURVE = (*SIGNED, "softness", "scale")
 FLOOR_QUANTILE = 0.02  # A floor usually holds many rows, whose noise reaches below it.
 FIRST_JITTER = 0.4  # It falls more readily than it rises.
 MIN_HEIGHT = 0.05  # From the floor to the ceiling, so that the curve still rises.
-NEARLY_NORMAL = 48.0  # Without a link, heavy tails would pass peaks off as outliers.
+NEARLY_NORMAL = 48.0
+# The noise is kept above this fraction of the held-out error. Otherwise the fit would spend itself
+# on tiny differences among rows at the floor, and learn less about the peaks.
+MIN_NOISE_FRACTION, MIN_NOISE = 0.1, 1e-3
+MIN_ROWS_TO_JUDGE = 30  # Fewer errors often look uneven, even if normal.
+# Of normal errors, the worst one in so many carry about 0.15 of the squares. Twice that is a peak.
+ONE_IN, PEAKED_FRACTION = 50, 0.3
 
 N_QUANTILES, QUANTILES_WEIGHT = 1000, 100  # Those of y that set the first curve, and their weight.
 TUNING_ROWS = 2500  # Plenty for nine numbers.
 DIFFERENCE = 1e-4  # The step of the finite differences.
-MAX_STEP = 0.5  # In any one field. The cavities were formed under the old link, and hold near it.
+NEGLIGIBLE = 0.3  # A step of so many standard errors is not worth taking.
+MAX_STEP = 1.0  # In any one field. The cavities were formed under the old link, and hold near it.
 FAR = 2.0  # An asymptote beyond this z-score of y takes steps in proportion to its distance.
-STEP_LENGTHS = (1, 1 / 3, 1 / 9)  # Tried in turn, until one raises the score.
 # An end must raise the score by this much, as AIC asks of three numbers. Otherwise it would flatten
 # every prediction beyond the range of y.
 ASYMPTOTE_PENALTY = 3.0
@@ -70,16 +75,29 @@ CHECKS = ((1, 0.05, 0.1), (5, 0.05, 0.2), (1, 0.001, 0.02))
 FAR_OUT, MOST_OF_THE_ERROR = 1e-3, 0.5
 
 
-def first_links(y: np.ndarray, is_nonlinear: bool) -> list[Link]:
-    """Where to start. A few y far from the rest may be peaks or outliers, so each gets a start."""
-    typical = {name: value for name, (value, _) in PRIORS.items()} | {"jitter": FIRST_JITTER}
-    lowest, highest = float(np.quantile(y, FLOOR_QUANTILE)), float(y.max())
-    link = Link(**typical, min_noise=0.0, lowest=lowest, highest=highest)
-    if not is_nonlinear:
-        return [
-            replace(link, floor=-UNBOUNDED, ceiling=UNBOUNDED, jitter=0.0, freedom=NEARLY_NORMAL)
-        ]
+def straight(noise: float, y: np.ndarray) -> Link:
+    """The identity link, with nearly normal noise of this standard deviation."""
+    ends = {"floor": -UNBOUNDED, "ceiling": UNBOUNDED, "lowest": y.min(), "highest": y.max()}
+    noisy = {"jitter": 0.0, "noise": noise, "min_noise": 0.0, "freedom": NEARLY_NORMAL}
+    return Link(**TYPICAL | ends | noisy)
 
+
+def tail_fraction(squares: np.ndarray) -> tuple[int, float]:
+    """The number of the worst few squared errors, and their fraction of the sum."""
+    n_worst = len(squares) // ONE_IN + 1
+    return n_worst, np.sort(squares)[-n_worst:].sum() / squares.sum()
+
+
+def refit(link: Link, data: Targets, cavity: Normal, error: float) -> Link:
+    """The link after one step, given the held-out mean squared error."""
+    link = replace(link, min_noise=max(MIN_NOISE_FRACTION * error**0.5, MIN_NOISE))
+    return improve(link, free_fields(link), data, cavity)
+
+
+def first_links(y: np.ndarray) -> list[Link]:
+    """Where to start. A few y far from the rest may be peaks or outliers, so each gets a start."""
+    lowest, highest = float(np.quantile(y, FLOOR_QUANTILE)), float(y.max())
+    link = Link(**TYPICAL | {"jitter": FIRST_JITTER}, min_noise=0.0, lowest=lowest, highest=highest)
     starts = [_fitted_to_quantiles(link, y)]
     if len(y) >= MIN_ROWS_TO_JUDGE and y.any() and tail_fraction(y**2)[1] > PEAKED_FRACTION:
         low, middle, high = np.quantile(y, special.ndtr([-1, 0, 1]))
@@ -97,12 +115,12 @@ def _fitted_to_quantiles(link: Link, y: np.ndarray) -> Link:
     levels = (np.arange(n_quantiles) + 0.5) / n_quantiles
     latent, quantiles = special.ndtri(levels), np.quantile(y, levels, method="hazen")
 
-    def residuals(step: np.ndarray) -> np.ndarray:
+    def cost(step: np.ndarray) -> float:
         moved = _moved(link, CURVE, step)
-        gaps = (moved.curve(latent) - quantiles) * np.sqrt(QUANTILES_WEIGHT / n_quantiles)
-        return np.append(gaps, _from_typical(moved, CURVE))
+        misfit = QUANTILES_WEIGHT * np.mean((moved.curve(latent) - quantiles) ** 2)
+        return misfit + np.sum(_from_typical(moved, CURVE) ** 2)
 
-    best = optimize.least_squares(residuals, np.zeros(len(CURVE)), ftol=1e-6, method="lm")
+    best = optimize.minimize(cost, np.zeros(len(CURVE)), method="L-BFGS-B", jac="3-point")
     return _moved(link, CURVE, best.x)
 
 
@@ -120,32 +138,34 @@ def free_fields(link: Link) -> list[str]:
 def improve(
     link: Link, fields: Sequence[str], data: Targets, cavity: Normal, n_steps: int = 1
 ) -> Link:
-    """The link after some bounded Newton steps in these fields."""
-    stds = np.array([PRIORS[name][1] for name in fields])
+    """The link after some bounded steps of L-BFGS in these fields."""
+
+    def densities(step: np.ndarray) -> np.ndarray:
+        return log_density(_moved(link, fields, step), data, cavity)
+
+    # The outer product of the rows' scores estimates the Hessian, and so preconditions the search.
+    scores = optimize.approx_fprime(np.zeros(len(fields)), densities, DIFFERENCE)
+    scores = scores.reshape(-1, len(fields))
+    hessian = scores.T @ scores + np.diag([PRIORS[name][1] ** -2 for name in fields])
+    whitening = np.linalg.inv(np.linalg.cholesky(hessian)).T
     ends = [abs(getattr(link, name)) / FAR if name in ASYMPTOTES else 0 for name in fields]
-    longest = MAX_STEP * np.maximum(ends, 1)
-    densities = log_density(link, data, cavity)
-    for _ in range(n_steps):
-        nudged = [_moved(link, fields, DIFFERENCE * unit) for unit in np.eye(len(fields))]
-        scores = np.array([log_density(one, data, cavity) - densities for one in nudged])
-        scores /= DIFFERENCE
-        gaps = _from_typical(link, fields)
-        step = np.linalg.solve(scores @ scores.T + np.diag(stds**-2), scores.sum(1) - gaps / stds)
-        step /= max(1, (abs(step) / longest).max())
 
-        score = densities.sum() - gaps @ gaps / 2
-        for length in STEP_LENGTHS:
-            moved = _moved(link, fields, length * step)
-            densities, gaps = log_density(moved, data, cavity), _from_typical(moved, fields)
-            if densities.sum() - gaps @ gaps / 2 > score:
-                break
-        else:
-            return link
-        link = moved
-    return link
+    def bounded(whitened: np.ndarray) -> np.ndarray:
+        longest = n_steps * MAX_STEP * np.maximum(ends, 1)
+        return longest * np.tanh(whitening @ whitened / longest)
+
+    def cost(whitened: np.ndarray) -> float:
+        gaps = _from_typical(_moved(link, fields, bounded(whitened)), fields)
+        return gaps @ gaps / 2 - densities(bounded(whitened)).sum()
+
+    # With bounds, however wide, the first step is Newton's and not one of unit length.
+    options = {"maxiter": n_steps, "eps": DIFFERENCE, "gtol": NEGLIGIBLE}
+    start, bounds = np.zeros(len(fields)), [(-UNBOUNDED, UNBOUNDED)]
+    best = optimize.minimize(cost, start, method="L-BFGS-B", bounds=bounds, options=options)
+    return _moved(link, fields, bounded(best.x))
 
 
-def without_unsupported_asymptotes(link: Link, data: Targets, cavity: Normal) -> Link:
+def without_idle_asymptotes(link: Link, data: Targets, cavity: Normal) -> Link:
     """The link less any floor or ceiling that the data do not support."""
     for end, far in (("floor", -UNBOUNDED), ("ceiling", UNBOUNDED)):
         score = log_density(link, data, cavity).sum()
@@ -153,15 +173,13 @@ def without_unsupported_asymptotes(link: Link, data: Targets, cavity: Normal) ->
         if end in free_fields(link) and _loss(score, simpler, data, cavity) < MAX_LOSS_TO_REFIT:
             others = [name for name in free_fields(link) if name != end]
             simpler = improve(simpler, others, data, cavity, REFIT_STEPS)
-            before, after = (_squared_error(one, data.y, cavity) for one in (link, simpler))
+            before, after = (
+                np.sum((data.y - one.moments(cavity).mean) ** 2) for one in (link, simpler)
+            )
             is_unsupported = _loss(score, simpler, data, cavity) < ASYMPTOTE_PENALTY
             if is_unsupported and after <= MAX_ERROR_RATIO * before:
                 link = simpler
     return link
-
-
-def _squared_error(link: Link, y: np.ndarray, cavity: Normal) -> float:
-    return float(np.mean((y - link.moments(cavity).mean) ** 2))
 
 
 def _loss(score: float, link: Link, data: Targets, cavity: Normal) -> float:

@@ -3,24 +3,25 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
 
-from skewlearn._threads import progress
 from skewlearn._validation.checks import atomic, check_number, check_size, warn
-from skewlearn.gp import hyperparameters
-from skewlearn.gp.hyperparameters import MIN_ROWS_TO_JUDGE, condition, tail_fraction
-from skewlearn.gp.measurements import interpretations
-from skewlearn.gp.posterior import SPARSE_COST
+from skewlearn.gp.calibration import MIN_ROWS_TO_JUDGE, tail_fraction
+from skewlearn.gp.effects import differences
+from skewlearn.gp.inference import infer, rows_per_solve
+from skewlearn.gp.measurements import MAX_ROWS, with_weights
 from skewlearn.gp.sequences import are_impossible
+from skewlearn.scan.loops import COUNT
 from skewlearn.scan.regressor import BitsRegressor
 from skewlearn.scan.rows import prepare_rows
 from skewlearn.scan.tally import are_identified, scan_bits
-from skewlearn.walsh.terms import TermArrays, Terms, all_terms, count_terms
+from skewlearn.walsh.spectrum import term_name
+from skewlearn.walsh.terms import TermArrays, Terms, all_terms, by_order, count_terms, orders
 
-MAX_ROWS = 20_000  # The triangle of the kernel's factor then takes 1.6 GB.
-TUNING_ROWS = 1500  # Each of tuning's steps takes time with the cube of its rows.
-MAX_STEPS = 10**12  # Some minutes of work on the coefficients.
-STEPS_PER_ENTRY = 500  # What a term costs for each row, apart from its product with the factor.
+MAX_STEPS = 6 * 10**12  # Some minutes of work on the coefficients.
+STEPS_PER_ENTRY = 1000  # What a term costs for each row, apart from its product with the factor.
 
 # When the leave-one-out errors show that the intervals are wrong.
 NO_ERRORS = 1e-3  # A lower mean square is a fit without noise, and the errors are rounding.
@@ -29,22 +30,18 @@ MAX_TAIL_FRACTION = 0.5  # Far out of the reach of normal errors.
 
 
 class BayesianFourierRegressor(BitsRegressor):
-    r"""A Gaussian process whose prior mixes every scale, read in the Walsh basis.
+    r"""A Gaussian process on bits, read in the Walsh basis, with an interval for every coefficient.
 
-    The kernel is :math:`\sigma_f^2 / (1 + D)`, where D adds a rate :math:`\theta_l` for each bit in
-    which two rows differ. These and the noise maximise the marginal likelihood, on 1,500 rows if
-    there are more. The kernel is diagonal in the Walsh basis, so every coefficient has a posterior
-    in closed form.
+    It is the model of `LandscapeRegressor` for two letters and the identity link. The kernel has an
+    additive part, a pairwise part, and interactions of every order: :math:`\sigma_f^2 / (1 + D)`,
+    where D adds a rate :math:`\theta_l` for each bit in which two rows differ. The variances and
+    rates have a hierarchical prior. With up to 300 distinct rows the fit averages over their
+    posterior, and with more it takes their mode. Above 2,000 it fits a trend and local experts.
 
     Repeated rows are pooled, and their spread informs the noise. Relative weights are taken as
-    precisions if the marginal likelihood supports that, and otherwise as survey weights.
-
-    Where y has rare peaks that the fit cannot explain, the ratios of the rates are tuned on the
-    ranks of y if that predicts held-out rows better. Tuning then takes two or three times as long.
-    The fit warns when its leave-one-out errors are too far from normal to trust the intervals.
-
-    It takes up to 20,000 distinct rows, which need about 2 GB and a few minutes. For more than two
-    letters at a site, or an assay with a floor or a ceiling, use `LandscapeRegressor`.
+    precisions if the marginal likelihood supports that, and otherwise as survey weights. The fit
+    warns when its leave-one-out errors are too far from normal to trust the intervals. For more
+    letters at a site, rare peaks, or an assay with a floor or a ceiling, use `LandscapeRegressor`.
 
     Parameters
     ----------
@@ -66,7 +63,8 @@ class BayesianFourierRegressor(BitsRegressor):
     noise_ : float
         The noise standard deviation at average weight. The heaviest 5% are capped in that average.
     rates_ : ndarray
-        Each bit's :math:`\theta_l`. The larger it is, the more that bit matters.
+        Each bit's :math:`\theta_l`. The larger it is, the more that bit interacts. Like `noise_`,
+        it is a posterior median where the fit averages.
     loo_residuals_ : ndarray
         Each distinct row's leave-one-out residual, standardised, in no particular order.
     centre_, scale_ : float
@@ -103,47 +101,68 @@ class BayesianFourierRegressor(BitsRegressor):
         check_number("max_order", self.max_order, whole=True)
         outliers: list[str] = []
         checked = self._check_fit(X, y, sample_weight, outliers.append)
-        candidates = interpretations(prepare_rows(*checked, self.weight_type, flip=False))
-        _check_work(candidates[0].tuned.X, self.max_order)
+        rng = np.random.default_rng(0)
+        readings = with_weights(prepare_rows(*checked, self.weight_type, flip=False), rng)
+        _check_work(readings[0].rows.shape[0], self.n_features_in_, self.max_order)
         terms = all_terms(self.n_features_in_, self.max_order)
+        found = infer(readings, None, False, rng, self.verbose)
+        data = found.data
 
-        (tuned, data), prior = hyperparameters.choose_interpretation(
-            candidates, TUNING_ROWS, self.verbose
-        )
-        prior = hyperparameters.guard_against_peaks(tuned.first(TUNING_ROWS), prior, self.verbose)
-        posterior = condition(data, prior)
-        solving = progress(posterior.factorise(), self.verbose, "Solving", unit=" blocks")
-        posterior.factor = list(solving)
-
-        names = getattr(self, "feature_names_in_", None)
-        possible = terms[~are_impossible(terms, data.X, names)]
-        values, stds = data.scale * np.array(posterior.coefficients(possible))
+        is_listed = ~are_impossible(terms, data.rows, getattr(self, "feature_names_in_", None))
+        mean, variance = found.posterior.coefficients(terms[is_listed])
+        values = data.spread * mean
         values[0] += data.centre
-        identified = are_identified(scan_bits(data.X, data.z, None, self.max_order, None))
-        self._set_spectrum(TermArrays(possible, values, stds))
-        self.unidentified_ = Terms(terms[~identified])
-        self.posterior_, self.centre_, self.scale_ = posterior, data.centre, data.scale
-        self.rates_, self.noise_ = prior.rates, data.scale * np.sqrt(prior.noise)
-        self.loo_residuals_ = posterior.leave_one_out()
+        self._set_spectrum(TermArrays(terms[is_listed], values, data.spread * np.sqrt(variance)))
+        tally = scan_bits(checked[0], np.zeros(len(checked[1])), None, self.max_order, None)
+        self.unidentified_ = Terms(terms[~are_identified(tally)])
+        self._n_rows = tally.table[is_listed, COUNT].astype(int)
+        self.posterior_, self.centre_, self.scale_ = found.posterior, data.centre, data.spread
+        self.rates_, self.noise_ = found.rates, data.spread * np.sqrt(found.nugget)
+        self.loo_residuals_ = found.residuals
         warn(outliers[0] or _describe_miscalibration(self.loo_residuals_))
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The posterior mean of f and, if asked, its standard deviation (without `noise_`)."""
         bits = self._check_predict(X).astype(float)
-        mean, std = self.scale_ * self.posterior_.predict(bits, return_std)
-        return (self.centre_ + mean, std) if return_std else self.centre_ + mean
+        mean, variance = self.posterior_.contrast([bits])
+        predicted = self.centre_ + self.scale_ * mean
+        return (predicted, self.scale_ * np.sqrt(variance)) if return_std else predicted
+
+    def effects(self) -> pd.DataFrame:
+        """The fit as effects against the all-zero row, with a line for each term of `spectrum_`.
+
+        The columns are `name`, `order`, `effect`, `stderr` and `n_rows`. The constant is the fit at
+        the all-zero row, and a single bit's effect is what turning it on adds there. A product's is
+        what its bits add together, beyond the effects of its subsets. `n_rows` counts the rows in
+        which all its bits are 1; it is NaN for a model saved by 0.1.0.
+
+        These are differences of `predict`, so they use all orders. Where ones are rare they are far
+        better determined than the coefficients, which average over the whole cube.
+        """
+        check_is_fitted(self, "spectrum_")
+        terms, n_bits = self.spectrum_.arrays.terms, self.n_features_in_
+        zeros, changes = sparse.csr_array((1, n_bits)), sparse.eye_array(n_bits, format="csr")
+        parts = [terms[part, :order] for order, part in enumerate(by_order(terms))]
+        mean, variance = np.hstack([differences(self.posterior_, t, zeros, changes) for t in parts])
+        return pd.DataFrame(
+            {
+                "name": [term_name(term, self.spectrum_.feature_names) for term in Terms(terms)],
+                "order": orders(terms),
+                "effect": self.scale_ * mean + self.centre_ * (orders(terms) == 0),
+                "stderr": self.scale_ * np.sqrt(variance),
+                "n_rows": self._n_rows,
+            }
+        )
 
 
-def _check_work(X: sparse.csr_array, max_order: int) -> None:
+def _check_work(n_rows: int, n_features: int, max_order: int) -> None:
     """Refuse too many distinct rows, or too many terms for them."""
-    n_rows, n_features = X.shape
     others = "use FourierLassoCV or SparseFourierRegressor."
     check_size(n_rows, MAX_ROWS, "distinct rows", f"Draw fewer, or {others}")
-    # A term's variance takes a row of the factor for each of its odd rows, or one dense product.
-    odd_fraction = min(max_order * X.nnz / n_rows / n_features, 1 / SPARSE_COST)
-    steps_per_term = int(n_rows * (n_rows * odd_fraction + STEPS_PER_ENTRY))
-    steps = count_terms(n_features, max_order) * steps_per_term
+    steps = count_terms(n_features, max_order) * int(
+        n_rows * (rows_per_solve(n_rows) + STEPS_PER_ENTRY)
+    )
     what = f"steps for the terms up to order {max_order} on {n_features:,} features"
     check_size(steps, MAX_STEPS, what, f"Lower max_order, or {others}")
 

@@ -13,37 +13,43 @@ from skewlearn._validation import checks
 from skewlearn._validation.diagnostics import describe_outliers
 from skewlearn._validation.frames import check_columns
 from skewlearn.gp.alphabet import Sequences, as_rows, learn_alphabet, warn_of_unseen_letters
-from skewlearn.gp.measurements import check_errors, observe, relative_precisions
-from skewlearn.gp.model import find_effects, fit_landscape
-from skewlearn.gp.sequences import check_start
+from skewlearn.gp.effects import find_effects
+from skewlearn.gp.inference import infer
+from skewlearn.gp.measurements import MAX_ROWS, check_errors, relative_precisions, with_errors
+from skewlearn.gp.model import calibrate
+from skewlearn.gp.mutations import check_start
 
-MAX_ROWS = 600_000  # More than every double mutant of a small protein.
+MIN_COMBINED = 0.1  # Of the rows, with several mutations. Only those can show a link.
 MAX_LEVEL = 0.9999  # The time for an interval grows as its tails shrink.
 
 
 class LandscapeRegressor(checks.Regressor, BaseEstimator):
     """A measured landscape over sites with any letters: y is a link of a latent value, plus noise.
 
-    The latent is a Gaussian process: an additive function, plus interactions of every order. The
-    link rises from a floor to a ceiling, either of which is omitted if the data do not support it.
-    The noise has heavy tails, and may differ between the two. All are learnt, so nothing needs
-    tuning. The fit warns when its held-out errors show that the intervals cannot be trusted.
+    The latent is a Gaussian process: an additive function, plus interactions of every order. For a
+    protein it learns what similar amino acids and neighbouring sites have in common, so it can
+    predict substitutions that were not measured. The link rises from a floor to a ceiling, either
+    of which is omitted if the data do not support it. The noise has heavy tails, and may differ
+    between the two. All are learnt, so nothing needs tuning. The fit warns when its held-out errors
+    show that the intervals cannot be trusted.
 
-    Up to 5,000 distinct rows get all orders. More rows get the orders whose terms number at most
-    4,000. If not even pairs do, as in a scan of a whole protein, the pairs that the rows hold are
-    fitted afterwards, to what is left. The limits are 600,000 rows and 6,000 substitutions.
+    Up to 2,000 distinct rows are solved exactly, and up to 300 average over the prior's variances.
+    More get a global trend and local experts, which keep all orders. The exception is a scan of a
+    long sequence with a few mutations to a row, which gets single effects and pairs. The limits are
+    600,000 rows and 100,000 substitutions.
 
     Parameters
     ----------
     link : "auto" or "identity"
-        "identity" turns the link off, so that the latent is the mean of y.
+        "identity" turns the link off, so that y is the latent plus normal noise. "auto" does so too
+        if nine rows in ten are single mutants, since a link shows only in how mutations combine.
     reference : str, list or dict, optional
         What `effects` are measured against: a sequence, a label for each column, or labels by
         column name. By default it has each site's commonest letter. It changes no prediction.
     start : int
         The number of a sequence's first site.
     random_state : int, Generator or None
-        It chooses the rows on which tuning starts.
+        It chooses the rows on which tuning starts, and any draws of the variances.
     verbose : bool
         Show a progress bar.
 
@@ -54,7 +60,8 @@ class LandscapeRegressor(checks.Regressor, BaseEstimator):
     variance_by_order_ : ndarray
         The fractions of the variance of `latent` that involve 1, 2, ... sites, up to 16, when each
         letter is drawn independently and as often as it is in the rows. What the rows do not show
-        is shrunk towards 0, so few rows understate the high orders. Its first use takes seconds.
+        is shrunk towards 0, so few rows understate the high orders. Its first use takes seconds,
+        or minutes for very many rows.
     reference_ : str or list
         The reference that `effects` uses.
     floor_, ceiling_ : float
@@ -110,10 +117,13 @@ class LandscapeRegressor(checks.Regressor, BaseEstimator):
 
         alphabet, rows = learn_alphabet(table, self.reference, start)
         del table
-        outliers = describe_outliers(rows, targets, relative_precisions(errors), y, X)
-        data = observe(rows, targets, errors, rng)
-        del rows
-        self.landscape_, warning = fit_landscape(alphabet, data, self.link == "auto", self.verbose)
+        with_letters = sparse.hstack([rows, rows @ alphabet.to_letters], format="csr")
+        outliers = describe_outliers(with_letters, targets, relative_precisions(errors), y, X)
+        data = with_errors(rows, targets, errors, rng)
+        del rows, with_letters
+        has_link = self.link == "auto" and np.mean(np.diff(data.rows.indptr) > 1) > MIN_COMBINED
+        found = infer([data], alphabet, bool(has_link), rng, self.verbose)
+        self.landscape_, warning = calibrate(alphabet, found)
         checks.warn(outliers or warning)
         return self
 
@@ -134,23 +144,27 @@ class LandscapeRegressor(checks.Regressor, BaseEstimator):
     def latent(self, X: Any, return_std: bool = False) -> Any:
         """The latent, and its standard deviation if asked. It is y where the link is steepest."""
         rows = self._encode(X)
-        mean, variance = self.landscape_.contrast([rows])
+        mean, variance = self.landscape_.posterior.contrast([rows])
         offset, unit = self.landscape_.latent_scale
         latent = offset + unit * mean
         return (latent, unit * np.sqrt(variance)) if return_std else latent
 
-    def effects(self, order: int = 1) -> Any:
+    def effects(self, order: int = 1, *, untested: bool = False) -> Any:
         """A DataFrame of `name`, `effect` and `stderr`, on the latent scale, against the reference.
 
         A pair's effect is f(both) - f(one) - f(other) + f(neither), and so on for higher orders. If
         there are over 25,000 sets of this order, it lists those that some row holds. A name is such
         as `A12G × K40R` or, for a table, `cache=on × threads=8`.
 
-        Fit the reference's own row too, if you can. Where all rows have as many mutations, nothing
-        else fixes a shift that is common to the single effects, and their errors are wide.
+        With `untested`, it also lists the letters that no row has at a site: those that occur at
+        other sites of the sequences or, for a protein, every amino acid.
+
+        Fit the reference's own row too. Where all rows have as many mutations, nothing else fixes
+        a shift that is common to the single effects, so their errors are wide. Single mutants alone
+        show no effect at all, and raise an error.
         """
         check_is_fitted(self)
-        sites, letters, effect, stderr = find_effects(self.landscape_, order)
+        sites, letters, effect, stderr = find_effects(self.landscape_, order, untested)
         name = self.landscape_.alphabet.name
         sets = zip(sites.tolist(), letters.tolist(), strict=True)
         names = [" × ".join(map(name, *substitutions)) for substitutions in sets]

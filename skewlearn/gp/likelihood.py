@@ -14,7 +14,7 @@ Given its cavity distribution N(f; m, v), from the other rows, a row's own y has
     Z = integral of N(f; m, v) p(y | f) df.
 
 Through a link, the cavity times p(y | f) is not normal. Expectation propagation replaces p(y | f)
-by the normal `Message` that gives the product the same mean and variance.
+by the normal site that gives the product the same mean and variance.
 """
 
 import math
@@ -26,6 +26,7 @@ from scipy import special
 
 from skewlearn._numba import compiled
 from skewlearn._threads import blocks
+from skewlearn.gp.posterior import Normal
 
 UNBOUNDED = 1e6  # A floor or ceiling this far off, for y of variance 1, is never felt.
 # Means over a normal are sums on this grid. It reaches far, since g may rise like an exponential.
@@ -40,19 +41,9 @@ N_NODES = 24  # Typically good to three digits, even for noise a hundredth of th
 CUTOFF = 5.5  # In the cavity's standard deviations. A y that needs more is an outlier.
 TABLE_SIZE = 2048  # The loop reads g from a table, since its formula costs more than all the rest.
 PEAK_WIDTHS = 1.5  # Nodes are evenly spaced this far from the peak, and ever wider beyond.
+REACH = 3  # In standard deviations of the latent. No site lies farther from its cavity.
 TINY = 1e-300  # Keeps Z above 0 for an outlier.
 NARROWEST = 1e-6  # Of the cavity: the least width of a peak, and the least variance that y leaves.
-
-
-class Normal(NamedTuple):
-    """A normal distribution for the latent value of each row."""
-
-    mean: np.ndarray
-    variance: np.ndarray
-
-    def take(self, rows: slice | np.ndarray) -> "Normal":
-        """That about these rows."""
-        return Normal(self.mean[rows], self.variance[rows])
 
 
 class Moments(NamedTuple):
@@ -181,16 +172,65 @@ class Targets(NamedTuple):
     y: np.ndarray
     errors: np.ndarray
 
-    def take(self, rows: slice | np.ndarray) -> "Targets":
-        """These rows."""
-        return Targets(self.y[rows], self.errors[rows])
 
+class Sites(NamedTuple):
+    """Measurement i is the latent at row_of[i], plus normal noise. It stands for counts[i] such.
 
-class Message(NamedTuple):
-    """exp(natural_mean f - precision f^2 / 2). Natural parameters add across measurements."""
+    The noise has the variance nugget / precisions[i] + known[i].
+    """
 
-    precision: np.ndarray
-    natural_mean: np.ndarray
+    row_of: np.ndarray
+    y: np.ndarray
+    known: np.ndarray
+    precisions: np.ndarray
+    counts: np.ndarray
+
+    def of_rows(self, index: np.ndarray) -> "Sites":
+        """Those of some rows, which are numbered by their places in `index`."""
+        places = np.full(self.row_of.max() + 1, -1)
+        places[index] = np.arange(len(index))
+        row_of = places[self.row_of]
+        return Sites(*(field[row_of >= 0] for field in self._replace(row_of=row_of)))
+
+    def noise(self, nugget: float) -> np.ndarray:
+        """Each measurement's variance."""
+        return nugget / self.precisions + self.known
+
+    def pool(self, nugget: float) -> Normal:
+        """Each row's weighted mean, and the variance of that mean."""
+        weights = self.counts / self.noise(nugget)
+        totals = np.bincount(self.row_of, weights)
+        return Normal(np.bincount(self.row_of, weights * self.y) / totals, 1 / totals)
+
+    def variance_of_means(self, nugget: float, truly: "Sites") -> np.ndarray:
+        """That of the pooled means, if the measurements have the noise of `truly`."""
+        fractions = self.pool(nugget).variance[self.row_of] / self.noise(nugget)
+        return np.bincount(self.row_of, self.counts * fractions**2 * truly.noise(nugget))
+
+    def within(self, nugget: float, cavities: Normal) -> tuple[float, float]:
+        """The log likelihood that pooling leaves out; and the whole one's gradient in log(nugget).
+
+        By Fisher's identity, the gradient is the posterior mean of that given the latent values.
+        """
+        pooled = self.pool(nugget)
+        noise, gaps = self.noise(nugget), self.y - pooled.mean[self.row_of]
+        value = np.log(pooled.variance).sum() - self.counts @ (gaps**2 / noise + np.log(noise))
+        shrinkage = pooled.variance / (pooled.variance + cavities.variance)
+        gaps += (shrinkage * (pooled.mean - cavities.mean))[self.row_of]
+        squares = gaps**2 + (shrinkage * cavities.variance)[self.row_of]
+        return value / 2, self.counts @ ((squares / noise - 1) * (1 - self.known / noise)) / 2
+
+    def held_out(self, nugget: float, cavities: Normal) -> Normal:
+        """Each measurement's cavity: from the other rows, and the other measurements of its own."""
+        mean, variance = cavities.take(self.row_of)
+        pooled, own = (
+            self.pool(nugget).take(self.row_of),
+            np.minimum(self.counts, 1) / self.noise(nugget),
+        )
+        precision = np.maximum(1 / pooled.variance - own, 0)
+        natural_mean = pooled.mean / pooled.variance - own * self.y
+        narrowing = 1 + variance * precision
+        return Normal((mean + variance * natural_mean) / narrowing, variance / narrowing)
 
 
 def log_density(link: Link, data: Targets, cavity: Normal) -> np.ndarray:
@@ -198,14 +238,17 @@ def log_density(link: Link, data: Targets, cavity: Normal) -> np.ndarray:
     return _tilt(link, data, cavity)[0]
 
 
-def match(link: Link, data: Targets, cavity: Normal, min_precision: float) -> Message:
-    """Each row's message. An outlier's would have a negative precision, so it gets the minimum."""
+def match(link: Link, data: Targets, cavity: Normal, min_precision: float) -> np.ndarray:
+    """Each site's precision and natural mean, for the latent plus the jitter.
+
+    An outlier's precision would be negative. It gets the least that keeps its site within reach,
+    since a far one would reward ever larger prior variances.
+    """
     _, moved, narrowed = _tilt(link, data, cavity)
     std = link.input_std(cavity)
-    # The first derivative of log Z in m, and minus the second.
-    slope, curvature = moved / std, (1 - np.maximum(narrowed, NARROWEST)) / std**2
-    precision = np.maximum(curvature / (1 - curvature * cavity.variance), min_precision)
-    return Message(precision, slope + precision * (cavity.mean + slope * cavity.variance))
+    precision = np.maximum((1 / np.maximum(narrowed, NARROWEST) - 1) / std**2, min_precision)
+    precision = np.maximum(precision, abs(moved) / std / (REACH * np.hypot(std, 1)))
+    return np.array([precision, moved / std + precision * (cavity.mean + moved * std)])
 
 
 def denoised(link: Link, data: Targets, cavity: Normal) -> np.ndarray:

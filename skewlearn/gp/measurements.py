@@ -1,10 +1,6 @@
-"""The rows as each estimator takes them: standardised, in an order that their contents fix.
+"""The measurements as the engine takes them: standardised, in an order that their contents fix."""
 
-`Measurements`, for the Bayesian fit, pool repeated rows into one mean, and their spread estimates
-the noise. A weight is a precision: twice the weight is half the noise variance. `Observations`, for
-the landscape, keep replicates apart, since each passes through the link alone.
-"""
-
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +12,7 @@ from skewlearn._validation.weights import centre_and_scale
 from skewlearn.gp.likelihood import Targets
 from skewlearn.scan.rows import PreparedRows
 
+MAX_ROWS = 600_000  # More than every double mutant of a small protein.
 # The unit of precision is a mean capped at this quantile, so that a row pinned by a huge weight
 # does not push the noise of all the others out of the range that tuning searches.
 CAP_QUANTILE = 0.95
@@ -29,74 +26,83 @@ MIN_INLIERS = 0.2  # The fraction of rows that must remain when imprecise ones a
 MAX_STDS = 1e12  # As good as infinite, for an error or a y, but its square is still a float.
 
 
-class Measurements(NamedTuple):
-    """The distinct rows of X in a random order, with y = centre + scale * z."""
+class Observations(NamedTuple):
+    """Measurement i is of rows[row_of[i]], and its value is centre + spread * y[i]."""
 
-    X: sparse.csr_array
-    z: np.ndarray  # The weighted mean of each row's repeats.
-    precisions: np.ndarray  # Their total precision. Without weights, the number of them.
-    within_squares: float  # The weighted sum of squares of z about those means,
-    within_dof: float  # its degrees of freedom,
-    within_constant: float  # and what the precisions alone add to minus their log likelihood.
+    rows: sparse.csr_array  # Distinct, and shuffled.
+    row_of: np.ndarray
+    y: np.ndarray
+    errors: np.ndarray  # Known standard errors, in the units of y.
+    precisions: np.ndarray  # Relative ones, of the rest of the noise.
+    counts: np.ndarray  # How many independent observations each stands for.
+    is_inlier: np.ndarray  # Neither an outlier nor imprecise, so it may set the scale.
     centre: float
-    scale: float
-    true_precisions: np.ndarray | None = None  # If the others are only survey weights.
+    spread: float
+    weights: np.ndarray | None = None  # Survey weights, which are not precisions.
 
-    def first(self, n_rows: int) -> "Measurements":
-        """A random sample of the rows."""
-        return self.take(slice(n_rows))
-
-    def take(self, rows: slice | np.ndarray) -> "Measurements":
-        """These rows, with the noise statistics of all the repeats."""
-        return self._replace(X=self.X[rows], z=self.z[rows], precisions=self.precisions[rows])
+    def targets(self, which: np.ndarray) -> Targets:
+        """Some of the measurements, as the likelihood takes them."""
+        return Targets(self.y[which], self.errors[which])
 
 
-class Interpretation(NamedTuple):
-    """The measurements on which the prior is tuned, and those on which it is conditioned."""
+def with_errors(
+    rows: sparse.csr_array, y: np.ndarray, errors: np.ndarray, rng: np.random.Generator
+) -> Observations:
+    """Measurements with known standard errors, less the copies that are not independent."""
+    keys = _keys(rows, y)
+    order = np.lexsort([errors, y, keys])
+    is_new = np.any([np.diff(values[order]) != 0 for values in (keys, y, errors)], axis=0)
+    starts = np.flatnonzero(np.append(True, is_new))
+    kept, copies = order[starts], np.diff(starts, append=len(y))
+    n_effective = DistinctRows(rows[kept], y[kept], copies, copies).observations(copies)
+    kept = rng.permutation(np.repeat(kept, n_effective.round().astype(int)))
+    ones = np.ones(len(kept))
+    return _observe(rows[kept], keys[kept], y[kept], errors[kept], ones, ones, rng)
 
-    tuned: Measurements
-    conditioned: Measurements
 
-
-def interpretations(rows: PreparedRows) -> list[Interpretation]:
-    """The measurements with their weights as precisions and, if that differs, as equally precise.
+def with_weights(rows: PreparedRows, rng: np.random.Generator) -> list[Observations]:
+    """The measurements with their weights as precisions and, if that differs, as survey weights.
 
     An observation of weight 100 may be a hundred times as precise as the rest. Or it may stand for
     more of a population, or have been pasted in a hundred times. Only y can tell.
     """
-    keys = keys_in_any_column_order(rows.X, rows.y)
-    n_effective = rows.n_effective
+    keys, counts = _keys(rows.X, rows.y), rows.n_effective
     if len(np.unique(keys)) == len(keys):
         # No repeats disagree. Copies would imply that there is no noise, though a table written out
         # twice gives them too.
-        n_effective = np.ones(len(keys))
-    precision = _in_units(rows.weights / n_effective, n_effective)
-    as_precisions = _pool(rows, keys, precision, n_effective)
-    found = [Interpretation(as_precisions, as_precisions)]
-    if np.ptp(precision) > 0:
-        found.append(_as_survey(rows, keys, n_effective))
-    return found
+        counts = np.ones(len(keys))
+    precisions = _in_units(rows.weights / counts, counts)
+    readings: list[Any] = [(precisions, None)]
+    if np.ptp(precisions) > 0:
+        each = rows.weights / rows.copies
+        alike = _in_units(np.minimum(each, NEGLIGIBLE * each.mean()), counts)
+        weights = np.maximum(each / each.max(), MIN_PRECISION)
+        weights *= (counts @ alike) / (counts @ weights)
+        readings.append((alike, weights if np.ptp(each) else None))
+    return [
+        _observe(rows.X, keys, rows.y, 0 * counts, one, counts, deepcopy(rng))._replace(weights=w)
+        for one, w in readings
+    ]
 
 
-def _as_survey(rows: PreparedRows, keys: np.ndarray, n_effective: np.ndarray) -> Interpretation:
-    """Tune on equally precise rows, and condition on weights that average 1: a pseudo-posterior."""
-    each = rows.weights / rows.copies
-    precision = _in_units(np.minimum(each, NEGLIGIBLE * each.mean()), n_effective)
-    alike = _pool(rows, keys, precision, n_effective)
-    if np.ptp(each) == 0:  # Only copies made the weights differ.
-        return Interpretation(alike, alike)
-    weights = np.maximum(each / each.max(), MIN_PRECISION) * n_effective
-    weights *= n_effective @ precision / weights.sum()
-    group = np.unique(keys, return_inverse=True)[1]
-    totals = np.bincount(group, weights)
-    fractions = weights / totals[group]
-    means = rows.mean + rows.scale * np.bincount(group, fractions * rows.z)
-    weighted = alike._replace(
-        z=(means - alike.centre) / (alike.scale or 1),
-        precisions=totals,
-        true_precisions=1 / np.bincount(group, fractions**2 / (n_effective * precision)),
-    )
-    return Interpretation(alike, weighted)
+def _observe(
+    rows: sparse.csr_array,
+    keys: np.ndarray,
+    y: np.ndarray,
+    errors: np.ndarray,
+    precisions: np.ndarray,
+    counts: np.ndarray,
+    rng: np.random.Generator,
+) -> Observations:
+    """Shuffle the distinct rows, and standardise y."""
+    _, first, row_of = np.unique(keys, return_index=True, return_inverse=True)
+    order = rng.permutation(len(first))
+    is_inlier = _are_inliers(y, errors)
+    influence = counts * np.minimum(precisions, 1)
+    centre, spread = _mean_and_std(y[is_inlier], influence[is_inlier])
+    y, errors = (np.array([y - centre, errors]) / (spread or 1)).clip(-MAX_STDS, MAX_STDS)
+    distinct, row_of = rows[first[order]].astype(float), np.argsort(order)[row_of]
+    return Observations(distinct, row_of, y, errors, precisions, counts, is_inlier, centre, spread)
 
 
 def _in_units(precision: np.ndarray, n_effective: np.ndarray) -> np.ndarray:
@@ -106,60 +112,13 @@ def _in_units(precision: np.ndarray, n_effective: np.ndarray) -> np.ndarray:
     return precision / np.average(capped, weights=n_effective)
 
 
-def keys_in_any_column_order(X: sparse.csr_array, y: np.ndarray) -> np.ndarray:
+def _keys(X: sparse.csr_array, y: np.ndarray) -> np.ndarray:
     """Each row's hash, with the columns sorted by what they hold, so that the sample is fixed."""
     # Distances from the middle rank survive any change in y's scale, offset or sign.
     from_middle = np.abs(stats.rankdata(y) - (len(y) + 1) / 2)
     n_ones = np.bincount(X.indices, minlength=X.shape[1])
     columns = np.lexsort([X.T @ from_middle, n_ones])
     return hash_rows(X[:, columns])
-
-
-def _pool(
-    rows: PreparedRows, keys: np.ndarray, precision: np.ndarray, n_effective: np.ndarray
-) -> Measurements:
-    """Pool rows that differ only in y, and give the result a variance of 1.
-
-    Each row stands for `n_effective` observations, and each of those has this `precision`.
-    """
-    weights = precision * n_effective
-
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    totals = np.bincount(group, weights)
-    means = np.bincount(group, weights * rows.z) / totals
-    squares = weights @ (rows.z - means[group]) ** 2
-
-    # Rows count alike towards the centre and scale, except those of precision under 1.
-    influence = np.minimum(totals, 1)
-    centre = np.average(means, weights=influence)
-    variance = np.average((means - centre) ** 2, weights=influence) + squares / totals.sum()
-    std = float(np.sqrt(variance))
-    unit = std or 1.0
-    return Measurements(
-        X=rows.X[first].astype(float),  # In the order of their hashes.
-        z=(means - centre) / unit,
-        precisions=totals,
-        within_squares=squares / unit**2,
-        within_dof=n_effective.sum() - len(totals),
-        within_constant=(np.log(totals).sum() - n_effective @ np.log(precision)) / 2,
-        centre=rows.mean + rows.scale * centre,
-        scale=rows.scale * std,
-    )
-
-
-class Observations(NamedTuple):
-    """Measurement i is of rows[row_of[i]], and its y is centre + spread * targets.y[i]."""
-
-    rows: sparse.csr_array
-    row_of: np.ndarray  # Rising, so that the first rows have the first measurements.
-    targets: Targets
-    is_inlier: np.ndarray  # Neither an outlier nor imprecise, so it may set the scale.
-    centre: float
-    spread: float
-
-    def over_replicates(self, values: np.ndarray) -> np.ndarray:
-        """For each measurement, the mean of these values over those of its row."""
-        return (np.bincount(self.row_of, values) / np.bincount(self.row_of))[self.row_of]
 
 
 def check_errors(y_err: Any, n_rows: int) -> np.ndarray:
@@ -182,35 +141,6 @@ def relative_precisions(errors: np.ndarray) -> np.ndarray | None:
     return (typical / np.hypot(errors, typical)) ** 2
 
 
-def observe(
-    rows: sparse.csr_array,
-    y: np.ndarray,
-    errors: np.ndarray,
-    rng: np.random.Generator,
-) -> Observations:
-    """Drop the copies that are not independent, shuffle, and standardise."""
-    keys = keys_in_any_column_order(rows, y)
-    order = np.lexsort([errors, y, keys])
-    is_new = np.any([np.diff(values[order]) != 0 for values in (keys, y, errors)], axis=0)
-    starts = np.flatnonzero(np.append(True, is_new))
-    kept, copies = order[starts], np.diff(starts, append=len(y))
-    n_effective = DistinctRows(rows[kept], y[kept], copies, copies).observations(copies)
-    kept = np.repeat(kept, n_effective.round().astype(int))
-
-    distinct, row_of = np.unique(keys[kept], return_inverse=True)
-    row_of = rng.permutation(len(distinct))[row_of]
-    shuffle = np.lexsort([rng.permutation(len(kept)), row_of])
-    kept, row_of = kept[shuffle], row_of[shuffle]
-    first = kept[np.searchsorted(row_of, np.arange(len(distinct)))]
-
-    y, errors = y[kept], errors[kept]
-    is_inlier = _are_inliers(y, errors)
-    centre, spread = _mean_and_std(y[is_inlier])
-    standardised = np.array([y - centre, errors]) / (spread or 1)
-    targets = Targets(*standardised.clip(-MAX_STDS, MAX_STDS))
-    return Observations(rows[first], row_of, targets, is_inlier, centre, spread)
-
-
 def _are_inliers(y: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Set aside outliers, and then each y whose known error exceeds the spread of the rest."""
     is_inlier = np.ones(len(y), bool)
@@ -227,6 +157,6 @@ def _are_inliers(y: np.ndarray, errors: np.ndarray) -> np.ndarray:
         is_inlier = is_precise
 
 
-def _mean_and_std(y: np.ndarray) -> tuple[float, float]:
-    mean, unit = centre_and_scale(y, np.ones(len(y)))
-    return mean, unit * float(np.std(y / unit - mean / unit))
+def _mean_and_std(y: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
+    mean, unit = centre_and_scale(y, np.ones(len(y)) if weights is None else weights)
+    return mean, unit * float(np.average((y / unit - mean / unit) ** 2, weights=weights)) ** 0.5

@@ -1,125 +1,175 @@
-"""Expectation propagation, with the link and the prior tuned along the way.
+"""Expectation propagation, with the link and the variances tuned along the way.
 
-A sweep has three steps. The latent is conditioned on every row's message, which gives each row a
-cavity distribution from the others alone. The link takes a step to raise each y's likelihood under
-that cavity. Each row then matches moments to find its new message.
+Each measurement is treated as the latent value plus normal noise: its site. With the identity link
+that is exact. Through any other, a sweep gives each measurement a cavity distribution from the
+others alone, moves the link to raise each y's likelihood under its cavity, and matches moments for
+new sites. Between sweeps, the variances move up the marginal likelihood of the sites.
 """
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from skewlearn.gp import calibration
-from skewlearn.gp.function_space import AllOrders, AllOrdersPrior
-from skewlearn.gp.likelihood import Link, Message, Normal, match
+from skewlearn.gp.likelihood import Link, Sites, match
 from skewlearn.gp.measurements import Observations
-from skewlearn.gp.weight_space import LowOrders, LowOrdersPrior
+from skewlearn.gp.posterior import Normal, Part
+from skewlearn.gp.prior import LogLikelihood, Prior
 
-LatentPrior = AllOrdersPrior | LowOrdersPrior
-
-DAMPING = 0.75  # How far a message moves. All move at once, so a whole step can overshoot.
-LEARNING_RATE, HALVING_SWEEPS = 0.4, 12  # The prior's first step, and the sweeps that halve it.
-# The minimum precision of a message is this over the number of rows, taken as at least the second.
+DAMPING = 0.75  # How far a site moves. All move at once, so a whole step can overshoot.
+# The least precision of a site is this over the number of rows, taken as at least the second.
 # Together they hardly constrain a latent of variance 1.
 TOTAL_MIN_PRECISION, MIN_ROWS = 10.0, 1000
-# The noise is kept above this fraction of the held-out error. Otherwise the fit would spend itself
-# on tiny differences among rows at the floor, and learn less about the peaks.
-MIN_NOISE_FRACTION, MIN_NOISE = 0.1, 1e-3
 TOLERANCE = 1e-3  # The mean squared change in the held-out predictions, over their squared error.
-REFIT_SWEEPS = 4  # After omitting an asymptote, which changes the fit little.
+EXACT_STEPS = 4  # Sites that are exact never go stale, so the optimiser runs so many times as long.
+REFIT_SWEEPS = 2  # After omitting an asymptote, which changes the fit little.
+MIN_SLOPE = 1e-6  # Of the link, for a row deep in the floor. Its error must stay finite.
 
 
-def propagate(
-    prior: LatentPrior, data: Observations, is_nonlinear: bool, count_sweep: Callable[[], Any]
-) -> tuple[AllOrders | LowOrders, Link, Normal]:
-    """The latent's posterior, the link, and each measurement's cavity distribution."""
-    first_stage, *later_stages = prior.stages
-    links = calibration.first_links(data.targets.y[data.is_inlier], is_nonlinear)
-    fits = [_Approximation(prior, data, link, count_sweep) for link in links]
-    for fit in fits:
-        fit.iterate(*first_stage)
-    fit = min(fits, key=lambda fit: fit.error)
-    for stage in later_stages:
-        fit.iterate(*stage)
+class Solver(Protocol):
+    """The linear algebra of a process, given what the distinct rows at `index` have seen."""
 
-    sample = calibration.tuning_sample(len(data.row_of))
-    simpler = calibration.without_unsupported_asymptotes(
-        fit.link, data.targets.take(sample), fit.cavity.take(sample)
-    )
-    if simpler is not fit.link:
-        fit.link = simpler
-        fit.iterate(data.rows.shape[0], REFIT_SWEEPS)
-    return fit.finish()
+    index: np.ndarray
+    used: np.ndarray  # Which of the variances after the nugget are its `values`.
+
+    def cavities(self, seen: Normal, values: np.ndarray) -> Normal:
+        """Each row's latent value, given the other rows."""
+
+    def log_likelihood(self, seen: Normal, values: np.ndarray) -> tuple[float, np.ndarray, Normal]:
+        """The log marginal likelihood, its gradient in the log values, and the cavities."""
+
+    def condition(self, seen: Normal, true_noise: Any, values: np.ndarray) -> Part:
+        """The posterior, given all the variances after the nugget."""
 
 
-class _Approximation:
-    """The link, the prior's variances, and each measurement's message and cavity."""
+class Propagation:
+    """The link, the variances, the sites and the cavities. The nugget is the jitter's variance."""
 
     def __init__(
-        self, prior: LatentPrior, data: Observations, link: Link, count_sweep: Callable[[], Any]
+        self, data: Observations, link: Link | None, prior: Prior, count_step: Callable[[], Any]
     ) -> None:
-        self.prior, self.data, self.link, self.count_sweep = prior, data, link, count_sweep
-        self.variances, self.n_sweeps, self.error = deepcopy(prior.variances), 0, np.inf
-        n_measured = len(data.row_of)
+        self.data, self.link, self.prior, self.count_step = data, link, prior, count_step
+        n_rows, n_measured = data.rows.shape[0], len(data.y)
+        self.sites = Sites(data.row_of, data.y, data.errors**2, data.precisions, data.counts)
+        self.trend = Normal(*np.zeros((2, n_rows)))  # An earlier stage's cavities.
+        self.cavities = np.array([np.zeros(n_rows), np.ones(n_rows)])
+        self.held_out = Normal(*self.cavities).take(data.row_of)
         self.min_precision = TOTAL_MIN_PRECISION / max(n_measured, MIN_ROWS)
-        self.cavity = Normal(np.zeros(n_measured), np.ones(n_measured))
-        self.messages = np.array(match(link, data.targets, self.cavity, self.min_precision))
+        self.natural = np.array([[self.min_precision], [0]]) * np.ones(n_measured)
+        self.measured, self.predicted, self.error = np.zeros(0, int), np.zeros(0), np.inf
+        if link:
+            self.prior = prior.with_variance(0, link.jitter**2)
 
-    def iterate(self, n_rows: int, n_sweeps: int) -> None:
-        """Sweep over the first rows, until their held-out predictions stand still."""
-        measured = slice(int(np.searchsorted(self.data.row_of, n_rows)))
-        # New rows start with uninformative messages, since their first were for another link.
-        self.messages[:, len(self.cavity.mean) : measured.stop] = [[self.min_precision], [0]]
-        before = np.array(np.inf)
-        for _ in range(n_sweeps):
-            self._update_cavities(measured)
-            predicted = self._update_link(calibration.tuning_sample(measured.stop))
-            new = match(
-                self.link, self.data.targets.take(measured), self.cavity, self.min_precision
-            )
-            self.messages[:, measured] += DAMPING * (new - self.messages[:, measured])
-            self.n_sweeps += 1
-            self.count_sweep()
-            if np.mean((predicted - before) ** 2) <= TOLERANCE * self.error:
+    def alternate(self, solver: Solver, n_rounds: int, n_sweeps: int, n_steps: int) -> None:
+        """Take turns at sweeps and at steps of the variances, until the predictions stand still."""
+        if not self.link:
+            n_sweeps, n_steps = 1, EXACT_STEPS * n_steps
+        elif not len(self.measured):
+            self.measured = np.flatnonzero(np.isin(self.data.row_of, solver.index))
+            self._update_sites(self.link, damping=1)
+        self.sweep(solver, n_sweeps)
+        for _ in range(n_rounds):
+            before = self.predicted
+            self.tune(solver, n_steps)
+            self.sweep(solver, n_sweeps)
+            if np.mean((self.predicted - before) ** 2) <= TOLERANCE * self.error:
                 return
-            before = predicted
 
-    def finish(self) -> tuple[AllOrders | LowOrders, Link, Normal]:
-        """What `propagate` returns."""
-        pooled = self._pooled(slice(None))
-        posterior, from_others = self.prior.condition(pooled, self.variances.values())
-        return posterior, self.link, self._with_replicates(from_others, pooled, slice(None))
+    def sweep(self, solver: Solver, times: int = 1) -> None:
+        """Update the cavities, and then the link and the sites."""
+        data, index = self.data, solver.index
+        self.measured = np.flatnonzero(np.isin(data.row_of, index))
+        sample = self.measured[calibration.tuning_sample(len(self.measured))]
+        for _ in range(times):
+            self.count_step()
+            variances = self.prior.variances
+            own = solver.cavities(*self.inputs(solver, variances))
+            self.cavities[:, index] = np.add(own, self.trend.take(index))
+            self.held_out = self.sites.held_out(variances[0], Normal(*self.cavities))
 
-    def _update_cavities(self, measured: slice) -> None:
-        pooled = self._pooled(measured)
-        from_others, gradient = self.prior.sweep(pooled, self.variances.values())
-        self.cavity = self._with_replicates(from_others, pooled, measured)
-        # The first messages ignore the other rows, and are too rough to move the prior by.
-        learning_rate = LEARNING_RATE / (1 + self.n_sweeps / HALVING_SWEEPS) if self.n_sweeps else 0
-        self.variances.step(gradient, learning_rate)
+            cavity, counted = self.held_out.take(sample), data.is_inlier[sample]
+            link = self.link and replace(self.link, jitter=variances[0] ** 0.5)
+            self.predicted = (link.moments(cavity) if link else cavity).mean[counted]
+            self.error = float(np.mean((data.y[sample][counted] - self.predicted) ** 2))
+            if link:
+                self.link = calibration.refit(link, data.targets(sample), cavity, self.error)
+                self.prior = self.prior.with_variance(0, self.link.jitter**2)
+                self._update_sites(self.link, DAMPING)
 
-    def _update_link(self, sample: np.ndarray) -> np.ndarray:
-        """Take a step, and return the held-out predictions from before it."""
-        targets, cavity = self.data.targets.take(sample), self.cavity.take(sample)
-        counted = self.data.is_inlier[sample]
-        predicted = self.link.moments(cavity).mean[counted]
-        self.error = float(np.mean((targets.y[counted] - predicted) ** 2))
-        link = replace(self.link, min_noise=max(MIN_NOISE_FRACTION * self.error**0.5, MIN_NOISE))
-        self.link = calibration.improve(link, calibration.free_fields(link), targets, cavity)
-        return predicted
+    def tune(self, solver: Solver, n_steps: int) -> None:
+        """Move the variances towards their mode, with the sites and any link's jitter fixed."""
+        log_likelihood = self.log_likelihood(solver)
+        self.prior = self.prior.maximise(log_likelihood, n_steps, hold_first=bool(self.link))
 
-    def _pooled(self, measured: slice) -> Message:
-        """One message for each distinct row."""
-        row_of = self.data.row_of[measured]
-        return Message(*(np.bincount(row_of, part) for part in self.messages[:, measured]))
+    def simplify_link(self, solver: Solver) -> None:
+        """Omit any asymptote that the data do not support."""
+        sample = calibration.tuning_sample(len(self.data.y))
+        targets, cavity = self.data.targets(sample), self.held_out.take(sample)
+        simpler = self.link and calibration.without_idle_asymptotes(self.link, targets, cavity)
+        if simpler is not self.link:
+            self.link = simpler
+            self.sweep(solver, REFIT_SWEEPS)
 
-    def _with_replicates(self, from_others: Normal, pooled: Message, measured: slice) -> Normal:
-        """Each measurement's cavity: from the other rows, and the other measurements of its own."""
-        row_of = self.data.row_of[measured]
-        mean, variance = from_others.take(row_of)
-        precision, natural_mean = np.array(pooled)[:, row_of] - self.messages[:, measured]
-        narrowing = 1 + variance * precision
-        return Normal((mean + variance * natural_mean) / narrowing, variance / narrowing)
+    def inputs(self, solver: Solver, variances: np.ndarray) -> tuple[Normal, np.ndarray]:
+        """What the solver's rows have seen of the latent, less any trend; and its values."""
+        pooled, trend = self.sites.pool(variances[0]), self.trend
+        seen = Normal(pooled.mean - trend.mean, pooled.variance + trend.variance)
+        return seen.take(solver.index), variances[1 + solver.used]
+
+    def log_likelihood(self, solver: Solver) -> LogLikelihood:
+        """That of the sites of the solver's rows, as a function of all the variances."""
+        sites, trend = self.sites.of_rows(solver.index), self.trend.take(solver.index)
+
+        def evaluate(variances: np.ndarray) -> tuple[float, np.ndarray]:
+            self.count_step()
+            gradient = np.zeros(len(variances))
+            value, slopes, cavities = solver.log_likelihood(*self.inputs(solver, variances))
+            gradient[1 + solver.used] = slopes
+            within, gradient[0] = sites.within(variances[0], Normal(*np.add(cavities, trend)))
+            return value + within, gradient
+
+        return evaluate
+
+    def condition(self, solver: Solver, variances: np.ndarray, less: Any = 0) -> Part:
+        """The solver's posterior or, with survey weights for precisions, a pseudo-posterior."""
+        sites, true_noise = self.sites, None
+        if self.data.weights is not None:
+            sites = sites._replace(precisions=self.data.weights)
+            true_noise = sites.variance_of_means(variances[0], self.sites)[solver.index]
+        mean, noise = sites.pool(variances[0]).take(solver.index)
+        return solver.condition(Normal(mean - less, noise), true_noise, variances[1:])
+
+    def residuals(self) -> Normal:
+        """Each row's leave-one-out error on the latent scale, and its variance.
+
+        Through a link, that is the error in y over the link's slope, to first order.
+        """
+        sites, (mean, variance) = self.sites, self.cavities
+        if self.link:
+            data = self.data
+            moments = self.link.moments(Normal(mean, variance).take(data.row_of))
+            slopes = np.maximum(moments.slope * data.is_inlier, MIN_SLOPE)
+            errors = (data.y - moments.mean) * data.is_inlier / slopes
+            known = (moments.variance + data.errors**2) / slopes**2
+            return sites._replace(y=errors, known=known).pool(0)
+        pooled = sites.pool(self.prior.variances[0])
+        return Normal(pooled.mean - mean, pooled.variance + variance)
+
+    def typical_noise(self) -> float:
+        """The harmonic mean of the sites' variances, at a precision of 1."""
+        return 1 / np.mean(1 / self.sites.noise(self.prior.variances[0]) / self.sites.precisions)
+
+    def log_evidence(self, solver: Solver) -> float:
+        """The log posterior of the present variances, in the units of y, if there is no link."""
+        n_observed = self.data.counts[self.measured].sum()
+        log_posterior = self.prior.log_posterior(self.log_likelihood(solver))
+        return log_posterior - n_observed * np.log(self.data.spread or 1)
+
+    def _update_sites(self, link: Link, damping: float) -> None:
+        targets, cavity = self.data.targets(self.measured), self.held_out.take(self.measured)
+        new = match(link, targets, cavity, self.min_precision)
+        self.natural[:, self.measured] += damping * (new - self.natural[:, self.measured])
+        precision, natural_mean = self.natural
+        self.sites = self.sites._replace(y=natural_mean / precision, known=1 / precision)

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skewlearn.gp.effects import find_effects
 from skewlearn.gp.landscape import LandscapeRegressor
-from skewlearn.gp.likelihood import Normal
-from skewlearn.gp.model import Landscape, find_effects
+from skewlearn.gp.model import Landscape
+from skewlearn.gp.posterior import Normal
 from skewlearn.plot._axes import BLUE, GREY, axes, heat_map, label_rows, literal
 
 if TYPE_CHECKING:

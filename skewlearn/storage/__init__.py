@@ -1,7 +1,8 @@
 """Saving and loading, in a versioned format that holds data and never code.
 
 `archive` turns plain values into a file and back, and `drafts` puts it in place. `kinds` declares
-the fields that describe each kind of model, and `version1` rewrites the oldest files into those.
+the fields that describe each kind of model. `retired` converts the kinds that no fit makes now, and
+`version1` rewrites the oldest files.
 """
 
 import os

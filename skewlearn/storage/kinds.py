@@ -5,7 +5,8 @@ nothing in a file refers to a solver or its constants. So, without a new version
 
 - tune any solver, or rename a class or a private attribute;
 - add an option. An estimator is built by its constructor, so an older file gets the default;
-- add a field, and give it a default here for the files that lack it.
+- add a field, and give it a default here for the files that lack it;
+- replace a kind by one of a new name, and convert the old one in `retired`.
 
 Any other change needs a new `VERSION`, and a reader that rewrites the old fields into the new.
 """
@@ -21,13 +22,16 @@ from skewlearn.additive.basis import Axis, Basis
 from skewlearn.additive.estimators import MultiscaleBoostClassifier, MultiscaleBoostRegressor
 from skewlearn.additive.model import AdditiveModel
 from skewlearn.gp.alphabet import Alphabet
+from skewlearn.gp.columns import ColumnPosterior
+from skewlearn.gp.exact import ExactPosterior
+from skewlearn.gp.experts import ExpertsPosterior
 from skewlearn.gp.fourier import BayesianFourierRegressor
-from skewlearn.gp.function_space import AllOrders
+from skewlearn.gp.kernel import Kernel
 from skewlearn.gp.landscape import LandscapeRegressor
 from skewlearn.gp.likelihood import KnownErrors, Link
 from skewlearn.gp.model import Landscape
-from skewlearn.gp.posterior import KernelPosterior
-from skewlearn.gp.weight_space import LowOrders, RarePairs
+from skewlearn.gp.pairs import SparsePairs
+from skewlearn.gp.posterior import Posterior
 from skewlearn.lasso.estimator import FourierLassoCV
 from skewlearn.papers.dss import DSSRegressor
 from skewlearn.papers.mdft import MDFTRegressor
@@ -37,6 +41,7 @@ from skewlearn.scan.loops import COUNT, N_SUMS, SQUARES, SUM, WEIGHT
 from skewlearn.scan.tally import Tally
 from skewlearn.sparse.estimator import SparseFourierRegressor
 from skewlearn.storage.archive import Fields, FromNewerRelease
+from skewlearn.storage.retired import MIGRATIONS
 from skewlearn.walsh.spectrum import Spectrum, from_arrays
 from skewlearn.walsh.terms import TermArrays, Terms
 from skewlearn.walsh.trees import DecisionTree
@@ -104,6 +109,10 @@ def _with_offset(learnt: Fields) -> Fields:
 
 def _with_effects(learnt: Fields) -> Fields:
     return {"_effect_columns": {"stderr": np.nan, "n_rows": np.nan}} | learnt
+
+
+def _with_row_counts(learnt: Fields) -> Fields:
+    return {"_n_rows": np.nan} | learnt
 
 
 def _with_formats(learnt: Fields) -> Fields:
@@ -176,7 +185,8 @@ _MODELS = {
     "FourierLassoCV": _estimator(FourierLassoCV, "spectrum_ alpha_ l1_ratio_ cv_score_"),
     "BayesianFourierRegressor": _estimator(
         BayesianFourierRegressor,
-        "spectrum_ unidentified_ posterior_ centre_ scale_ rates_ noise_ loo_residuals_",
+        "spectrum_ unidentified_ posterior_ centre_ scale_ rates_ noise_ loo_residuals_ _n_rows",
+        _with_row_counts,
     ),
     "LandscapeRegressor": _estimator(LandscapeRegressor, "landscape_"),
     "ScaleSpaceBooster": _estimator(
@@ -193,16 +203,18 @@ _MODELS = {
 }
 _PARTS = {
     "Terms": _record(Terms, "array"),
-    "Posterior": _record(KernelPosterior, "X y noise rates signal true_noise"),
-    "Landscape": _record(
+    "FittedLandscape": _record(
         Landscape,
-        "alphabet process rare_pairs link known_errors corrections inflation centre spread "
-        "frequencies sample",
+        "alphabet posterior link known_errors corrections inflation centre spread frequencies "
+        "sample max_order needs_reference",
     ),
     "Alphabet": _record(Alphabet, "sites letters reference are_sequences"),
-    "AllOrders": _record(AllOrders, "X y noise rates signal to_sums variances"),
-    "LowOrders": _record(LowOrders, "to_sums terms used weights covariance variances"),
-    "RarePairs": _record(RarePairs, "unit_of keys weights variances unseen_variance"),
+    "Latent": _record(Posterior, "parts rows signal"),
+    "Kernel": _record(Kernel, "to_sums signal rates variances pairwise frequencies"),
+    "Exact": _record(ExactPosterior, "kernel rows y noise true_noise"),
+    "Experts": _record(ExpertsPosterior, "kernel log_factors fixed starts rows y noise true_noise"),
+    "LowOrders": _record(ColumnPosterior, "to_sums terms used weights covariance variances"),
+    "RarePairs": _record(SparsePairs, "unit_of keys weights variances unseen_variance"),
     "Link": _record(
         Link,
         "floor ceiling softness shift scale jitter noise tilt min_noise freedom lowest highest",
@@ -232,6 +244,8 @@ def build(name: str, fields: Fields) -> Any:
     """The object of this kind that has these fields."""
     if not isinstance(fields, dict):
         raise ValueError(f"{name!r} has no fields")
+    if name in MIGRATIONS:
+        return MIGRATIONS[name](**fields)
     _check_known([name], KINDS, "model")
     _check_known(fields, KINDS[name].fields, "field")
     return KINDS[name].build(**fields)

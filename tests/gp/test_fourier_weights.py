@@ -1,11 +1,7 @@
 import numpy as np
 import pytest
-from scipy import sparse, stats
 
 from skewlearn import BayesianFourierRegressor, datasets
-from skewlearn.gp import hyperparameters
-from skewlearn.gp.measurements import interpretations
-from skewlearn.scan.rows import prepare_rows
 from tests.oracles import cube, random_spectrum
 
 
@@ -107,21 +103,3 @@ def test_a_long_table_is_fitted_whole_and_alike_in_any_order_and_units(rng):
     assert len(moved.loo_residuals_) == len(X)
     expected = fit(X, y, 1 / se**2).predict(X)
     np.testing.assert_allclose((1e6 - moved.predict(X[:, columns])) / 30, expected, atol=2e-3)
-
-
-def test_interpretations_are_compared_by_the_likelihood_of_the_observations():
-    X, y, se, _ = two_instruments(5, n_rows=40)
-    whole = np.rint(9 / se**2)
-    rows = prepare_rows(sparse.csr_array(X), y, whole, "auto", flip=False)
-    gaps = []
-    for (data, _), precision in zip(
-        interpretations(rows), [whole / whole.mean(), np.ones(40)], strict=True
-    ):
-        logs = np.append(hyperparameters._typical_logs(data), np.zeros(5))
-        rates, signal, noise = hyperparameters._prior(logs)
-        K = 1 + signal / (1 + (X[:, None] != X) @ rates) + np.diag(noise / precision)
-        exact = -stats.multivariate_normal(cov=data.scale**2 * K).logpdf(y - data.centre)
-        gaps.append(
-            hyperparameters._in_units_of_y(hyperparameters.cost(logs, data)[0], data) - exact
-        )
-    assert gaps[0] == pytest.approx(gaps[1])

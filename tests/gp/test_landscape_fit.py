@@ -25,9 +25,27 @@ def rmse(model, X, truth):
     return np.sqrt(np.mean((model.predict(X) - truth) ** 2))
 
 
-def test_the_sizes_need_different_solvers():
-    assert [fitted(size).max_order_ for size in SIZES] == [5, 2, 2]
-    assert [len(fitted(size).landscape_.rare_pairs) > 0 for size in SIZES] == [False, False, True]
+def test_all_orders_are_kept_except_in_a_long_scan():
+    assert [fitted(size).max_order_ for size in SIZES] == [5, 12, 2]
+    with pytest.raises(ValueError, match="no order above 2.*2,000 distinct rows"):
+        fitted("a long scan").effects(3)
+
+
+def test_many_rows_keep_an_interaction_of_five_sites(rng):
+    X = rng.integers(2, size=(7000, 24))
+    truth = X[:, :5].sum(axis=1) + 2 * X[:, :5].prod(axis=1) + X[:, 5:8].sum(axis=1) % 2
+    model = sl.LandscapeRegressor().fit(X[:6000], rng.normal(truth[:6000], 0.2))
+    assert rmse(model, X[6000:], truth[6000:]) < 0.1
+
+
+def test_the_error_does_not_jump_where_the_solver_changes():
+    table = pd.read_csv(DATA / "smn1.csv.gz").sample(frac=1, random_state=0)
+    X, y = table["sequence"], table["y"]
+    scores = [
+        sl.LandscapeRegressor().fit(X[:n], y[:n]).score(X[-9000:], y[-9000:])
+        for n in (1900, 2100, 5100)
+    ]
+    assert scores[0] - 0.02 < scores[1] < scores[2] and scores[2] > 0.74
 
 
 @each_size
@@ -140,13 +158,10 @@ def test_pairs_of_sites_in_a_scan_beat_the_best_additive_fit():
     assert rmse(model, X[9000:], truth[9000:]) < 0.6 * rmse(additive, one_hot, truth)
 
 
-def test_long_rows_of_many_mutations_get_an_additive_fit_that_says_so(rng):
-    X, effects = rng.integers(2, size=(9000, 100)), rng.normal(size=100)
+def test_long_rows_of_many_mutations_give_their_effects(rng):
+    X, effects = rng.integers(2, size=(4000, 100)), rng.normal(size=100)
     model = sl.LandscapeRegressor(link="identity", reference=[0] * 100)
-    assert model.fit(X, rng.normal(X @ effects)).max_order_ == 1
-    assert_allclose(model.effects()["effect"], effects, atol=0.1)
-    with pytest.raises(ValueError, match="no order above 1.*5,000 distinct rows"):
-        model.effects(2)
+    assert_allclose(model.fit(X, rng.normal(X @ effects)).effects()["effect"], effects, atol=0.2)
 
 
 def test_double_mutants_alone_leave_the_effects_a_common_shift(rng):
@@ -193,3 +208,13 @@ def test_tiny_and_constant_tables_give_finite_answers(X, y):
     assert all(np.isfinite(answer).all() for answer in answers)
     assert np.isfinite(model.effects()[["effect", "stderr"]].to_numpy(float)).all()
     assert model.effects(3).empty
+
+
+@each_size
+def test_a_fit_by_any_solver_is_saved_whole_and_counts_its_steps(size, tmp_path, capsys):
+    model, (X, _) = fitted(size, verbose=True), measured(50, *SIZES[size][1:], seed=5)
+    assert "Fitting" in capsys.readouterr().err
+    sl.save(model, tmp_path / "model")
+    loaded = sl.load(tmp_path / "model")
+    assert_allclose(loaded.latent(X, True), model.latent(X, True))
+    assert_allclose(loaded.predict_interval(X), model.predict_interval(X))

@@ -106,11 +106,12 @@ def test_what_should_not_matter(size):
     options = {"reference": "T" * len(X[0]), "start": -3}
     reordered = answers(np.array(X)[order], y[order], errors[order], new, **options)
     assert_allclose(reordered, expected, atol=1e-9)
+    # Rounding can swap which known errors an interval draws, and so move its bounds a little.
     backwards = [row[::-1] for row in X]
-    assert_allclose(answers(backwards, y, errors, backwards[:100]), expected, atol=1e-4)
-    for scale, offset in [(1e-150, 0), (3e150, 0), (0.3, 1e6)]:
+    assert_allclose(answers(backwards, y, errors, backwards[:100]), expected, atol=2e-3)
+    for scale, offset in [(1e-150, 0), (3e150, 1e156)]:
         moved = answers(X, scale * y + offset, scale * errors, new)
-        assert_allclose((moved - offset) / scale, expected, atol=1e-4)
+        assert_allclose((moved - offset) / scale, expected, atol=2e-3)
 
 
 def test_sequences_pass_through_cross_validation():
@@ -123,6 +124,12 @@ def test_sequences_pass_through_cross_validation():
         ("ACGT", {}, "list of sequences"),
         (["ACG", "AC", "ACG"], {}, "row 1 has length 2.*apply_mutations"),
         (["A12G", "K40R", "k41r"], {}, "whole sequences.*apply_mutations"),
+        (["p.Ala10Gly", "p.Lys11Arg", "p.Leu12Ter"], {}, "whole sequences.*apply_mutations"),
+        (["A10G", "K11R", "L12="], {}, "whole sequences.*apply_mutations"),
+        (pd.DataFrame({"m": ["wt", "A1G", "A1G:K2R"]}), {}, "whole sequences.*apply_mutations"),
+        (pd.DataFrame({"s": ["ACG", "AC", "TCG"]}), {}, "row 1 has length 2.*Align"),
+        (pd.Series([101, 11, 110]), {}, "dtype=str"),
+        (pd.DataFrame({"s": [101, 11, 110]}), {}, "dtype=str"),
         (["ACG", None, "ACG"], {}, "row 1 is None"),
         (["ACG", "AÇG", "ACG"], {}, "row 1.*not ASCII"),
         (pd.DataFrame({"a": ["on", None, "off"], "b": 1}), {}, "'a' has a missing value.*row 1"),
@@ -158,11 +165,10 @@ def test_too_many_rows_are_refused_before_any_is_read():
         sl.LandscapeRegressor().fit([None] * 600_001, None)
 
 
-def test_substitutions_are_taken_up_to_their_limit():
-    rows = [letter * 300 for letter in "ACDEFGHIKLMNPQRSTVWY*"]
-    assert len(sl.LandscapeRegressor().fit(rows, np.arange(21) % 4).effects()) == 6000
-    with pytest.raises(ValueError, match="limit is 6,000. Fit a part of the sequence"):
-        sl.LandscapeRegressor().fit([row + row[0] for row in rows], np.arange(21))
+def test_too_many_substitutions_or_labels_are_refused():
+    rows = [letter * 5001 for letter in "ACDEFGHIKLMNPQRSTVWY*"]
+    with pytest.raises(ValueError, match="limit is 100,000. Fit a part of the sequence"):
+        sl.LandscapeRegressor().fit(rows, np.arange(21))
     with pytest.raises(ValueError, match="limit is 6,000.*MultiscaleBoostRegressor"):
         sl.LandscapeRegressor().fit(
             pd.DataFrame({"a": pd.Categorical(range(7000))}), np.arange(7000)

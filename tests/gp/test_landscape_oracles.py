@@ -8,15 +8,13 @@ from string import ascii_uppercase, digits
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import stats
 
 import skewlearn as sl
-from skewlearn.gp import likelihood, weight_space
-from skewlearn.gp.alphabet import as_rows, learn_alphabet
-from skewlearn.gp.function_space import AllOrdersPrior
-from skewlearn.gp.likelihood import UNBOUNDED, KnownErrors, Link, Message, Normal, Targets
-from skewlearn.gp.prior import Columns, additive
-from tests.gp.samples import SIZES, fitted, library, measured, spell
+from skewlearn.gp import likelihood
+from skewlearn.gp.likelihood import UNBOUNDED, KnownErrors, Link, Targets
+from skewlearn.gp.posterior import Normal
+from tests.gp.samples import SIZES, fitted, measured, spell
 
 LINK = Link(-1, 2, 0.4, 0.1, 2, 0.05, 0.1, 2, 1e-3, 4, -1, 2)
 
@@ -33,7 +31,7 @@ def test_the_link_is_its_formula_and_its_tangent_touches_it():
 
 
 @pytest.mark.parametrize("noise", [0.3, 0.03, 0.003])
-def test_a_message_has_the_moments_of_a_fine_grid(noise, rng):
+def test_a_site_has_the_moments_of_a_fine_grid(noise, rng):
     link, n_rows = replace(LINK, noise=noise), 50
     cavity = Normal(rng.normal(size=n_rows), rng.uniform(0.001, 0.5, n_rows))
     std, errors = link.input_std(cavity), rng.uniform(0, noise, n_rows)
@@ -49,17 +47,14 @@ def test_a_message_has_the_moments_of_a_fine_grid(noise, rng):
         likelihood.log_density(link, Targets(y, errors), cavity), np.log(total), 0, 0.01
     )
 
-    # f is the part of what enters the link that is not jitter.
-    fraction = cavity.variance / std**2
-    mean, variance = (
-        cavity.mean + fraction * std * moved,
-        cavity.variance * (1 - fraction * (1 - narrowed)),
-    )
     precision, natural_mean = likelihood.match(link, Targets(y, errors), cavity, 1e-9)
-    found_variance = 1 / (1 / cavity.variance + precision)
-    found_mean = found_variance * (cavity.mean / cavity.variance + natural_mean)
-    assert abs((found_mean - mean) / np.sqrt(variance)).max() < 0.02
-    assert_allclose(found_variance, np.minimum(variance, cavity.variance), rtol=0.03)
+    variance = 1 / (std**-2 + precision)
+    mean = variance * (cavity.mean / std**2 + natural_mean)
+    assert abs(((mean - cavity.mean) / std - moved) / np.sqrt(narrowed)).max() < 0.02
+    # Only a site that would lie far from its cavity is made more precise than its moments ask.
+    is_near = abs(natural_mean / precision - cavity.mean) < 2.9
+    assert is_near.mean() > 0.5
+    assert_allclose(variance[is_near], (narrowed * std**2)[is_near], rtol=0.03)
 
 
 def test_moments_intervals_and_probabilities_agree_with_random_draws(rng):
@@ -77,83 +72,13 @@ def test_moments_intervals_and_probabilities_agree_with_random_draws(rng):
     assert_allclose(LINK.cdf(high, 0 * high, cavity), np.mean(y < high, axis=0), 0, 0.002)
 
 
-def dense_prior(prior, values):
-    """The covariance of f among the prior's rows, written out."""
-    if isinstance(prior, AllOrdersPrior):
-        bits, sums = prior.bits.toarray(), prior.sums.toarray()
-        signal, rates, variances = np.split(values, [1, 1 + bits.shape[1]])
-        return 1 + signal / (1 + (bits[:, None] != bits) @ rates) + sums * variances @ sums.T
-    X = sparse.vstack(prior.designs).toarray()
-    return X * values[prior.used] @ X.T
-
-
-@pytest.mark.parametrize("is_kernel", [True, False])
-def test_cavities_and_gradients_are_those_of_the_dense_model(is_kernel, rng):
-    codes = np.unique(library(60, 4)[0] % [4, 4, 2, 3], axis=0)
-    alphabet, rows = learn_alphabet(as_rows(spell(codes)), None, 1)
-    columns, n_rows = Columns(alphabet, rows), len(codes)
-    prior = AllOrdersPrior(columns, rows)
-    if not is_kernel:
-        prior = weight_space.LowOrdersPrior(columns, rows, alphabet)
-    values = prior.variances.values() * rng.lognormal(size=len(prior.variances.typical))
-    seen, noise = rng.normal(size=n_rows), rng.uniform(0.05, 2, n_rows)
-    messages = Message(1 / noise, seen / noise)
-    held_out, slopes = prior.sweep(messages, values)
-
-    K = dense_prior(prior, values)
-    for row in range(n_rows):
-        rest = np.arange(n_rows) != row
-        weights = np.linalg.solve(K[rest][:, rest] + np.diag(noise[rest]), K[rest, row])
-        expected = weights @ seen[rest], K[row, row] - weights @ K[rest, row]
-        assert_allclose(held_out.take(row), expected, rtol=1e-5, atol=1e-7)
-    posterior, again = prior.condition(messages, values)
-    assert_allclose(again, held_out, rtol=1e-5, atol=1e-7)
-
-    to_mean = np.linalg.solve(K + np.diag(noise), K)
-    covariance, gaps = K - K @ to_mean, np.eye(n_rows)[:5] - np.eye(n_rows)[5:10]
-    expected = gaps @ (seen @ to_mean), np.diag(gaps @ covariance @ gaps.T)
-    assert_allclose(posterior.contrast([rows[:5], rows[5:10]], [1, -1]), expected, rtol=1e-5)
-
-    def log_likelihood(values):
-        return stats.multivariate_normal.logpdf(
-            seen, cov=dense_prior(prior, values) + np.diag(noise)
-        )
-
-    for direction in rng.normal(size=(3, len(values))):
-        up, down = (log_likelihood(values * np.exp(h * direction)) for h in (1e-4, -1e-4))
-        assert slopes @ direction == pytest.approx((up - down) / 2e-4, rel=1e-4)
-
-
-def test_the_weights_posterior_on_a_large_table_is_that_of_ridge_regression(rng):
-    codes = np.unique(library(30_000, 12)[0], axis=0)
-    alphabet, rows = learn_alphabet(as_rows(spell(codes)), None, 1)
-    prior = weight_space.LowOrdersPrior(Columns(alphabet, rows), rows, alphabet)
-    seen, precisions = rng.normal(size=len(codes)), rng.uniform(0.5, 2, len(codes))
-    found, _ = prior.condition(Message(precisions, precisions * seen), prior.variances.values())
-    X = sparse.vstack(prior.designs).toarray().astype(float)
-    covariance = np.linalg.inv(X.T * precisions @ X + np.diag(1 / found.variances[found.used]))
-    expected = X @ (covariance @ (precisions * seen @ X)), np.sum(X @ covariance * X, axis=1)
-    assert_allclose(found.contrast([rows], [1]), expected, rtol=1e-5, atol=1e-8)
-
-
-def test_the_additive_columns_count_sites_letters_and_mutations():
-    alphabet, rows = learn_alphabet(as_rows(["AA", "AA", "AA", "CC", "GA", "AC"]), None, 1)
-    found = additive(rows, Columns(alphabet, rows).to_sums).toarray()[3:]
-    # The constant; 1C, 1G, 1 other, 2C, 2 other; site 1 changed; the Cs; all mutations.
-    assert found.tolist() == [
-        [1, 1, 0, 0, 1, 0, 1, 2, 2],
-        [1, 0, 1, 0, 0, 0, 1, 0, 1],
-        [1, 0, 0, 0, 1, 0, 0, 1, 1],
-    ]
-
-
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("is_commonest", [True, False])
 def test_effects_are_differences_of_the_latent(size, is_commonest):
     n_sites = SIZES[size][1]
     reference = None if is_commonest else "CAGAT".ljust(n_sites, "A")
     model = fitted(size, pair=2, reference=reference, start=5)
-    for order in range(1, min(model.max_order_, 3) + 1):
+    for order in range(1, min(model.max_order_, 3 if n_sites < 10 else 2) + 1):
         table, n_sets = model.effects(order), math.comb(n_sites, order) * 3**order
         assert table["name"].nunique() == len(table) == n_sets
         expected = 0
@@ -186,9 +111,9 @@ def test_of_too_many_pairs_those_in_the_rows_are_listed(n_rows, reference):
 
 
 @pytest.mark.parametrize(
-    ("n_rows", "sizes"), [(400, [4, 3, 2, 4]), (7000, [16, 16, 15, 15]), (7000, [28, 28, 28, 28])]
+    ("n_rows", "sizes"), [(400, [4, 3, 2, 4]), (7000, [16, 16, 15, 15]), (7000, [28, 28, 12, 12])]
 )
-@pytest.mark.filterwarnings("ignore:The intervals cannot")  # Where the triple is not fitted.
+@pytest.mark.filterwarnings("ignore:The intervals cannot")  # Where the triple is not learnt.
 def test_the_variance_by_order_is_that_of_the_whole_table(n_rows, sizes, rng):
     codes = np.minimum(*rng.integers(sizes, size=(2, n_rows, 4)))
     letters = ascii_uppercase + digits
