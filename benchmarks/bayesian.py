@@ -11,7 +11,7 @@ from benchmarks.harness import Comparison, Figure
 from benchmarks.spectra import covered
 from skewlearn import BayesianFourierRegressor, Spectrum, datasets
 
-ADDITIVE = {(bit,): -0.5 for bit in range(6)}
+ADDITIVE: dict[Any, float] = {(bit,): -0.5 for bit in range(6)}
 PRODUCTS = {(0,): -0.75, (1,): -0.75, (2,): -0.75, (3,): -0.75, (0, 1): 0.25, (2, 3): 0.25}
 
 

@@ -131,7 +131,7 @@ def landscapes(quick: bool) -> Comparison:
         truth, n = Spectrum.from_table(y), X.shape[1]
         BayesianFourierRegressor().fit(X[:16], y[:16])  # Loads the compiled code.
         libraries = [("reference", 0, 0.15), ("reference", 0, 0.3)]
-        libraries += [("far corner", len(y) - 1 - y.argmax(), 0.3)] * (name == "ribozyme_f1u")
+        libraries += [("far corner", len(y) - 1 - int(y.argmax()), 0.3)] * (name == "ribozyme_f1u")
         for around, centre, p in libraries:
             runs: list[Any] = []
             for seed in range(1 if quick else 20):

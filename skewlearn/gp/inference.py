@@ -51,13 +51,13 @@ def infer(
     rng: np.random.Generator,
     verbose: bool,
 ) -> Inference:
-    """Fit the model, under whichever reading of the weights is most probable."""
+    """Fit the model, from the best of its starts and of the readings of the weights."""
     data, n_rows = readings[0], readings[0].rows.shape[0]
     design = Design(data, alphabet, n_rows > MAX_EXACT, has_link)
     links: Any = calibration.first_links(data.y[data.is_inlier]) if has_link else [None]
     with step_counter(verbose, "Fitting", "steps") as count_step:
         choices = product(readings, links, design.starts)
-        fits = [Propagation(*choice, count_step) for choice in choices]
+        fits = [Propagation(one, link, start, count_step) for one, link, start in choices]
         if len(fits) > 1 and not has_link:
             fits = [_most_probable(design, fits)]
         if n_rows <= MAX_EXACT:
@@ -83,9 +83,8 @@ def _most_probable(design: Design, fits: list[Propagation]) -> Propagation:
     solver = ExactSolver(design.kernel, design.rows, np.arange(design.rows.shape[0])[:FIRST_ROWS])
     for fit in fits:
         fit.alternate(solver, *FIRST)
-    return max(
-        fits, key=lambda fit: fit.log_evidence(solver) + LOG_ODDS * (fit.data is fits[0].data)
-    )
+    scores = [fit.log_evidence(solver) + LOG_ODDS * (fit.data is fits[0].data) for fit in fits]
+    return fits[np.argmax(scores)]
 
 
 def _best(fits: list[Propagation], solver: Any, schedule: tuple[int, int, int]) -> Propagation:

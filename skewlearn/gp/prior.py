@@ -100,7 +100,7 @@ class Prior:
             if rng.random() < acceptance:
                 position, energy, gradient = moved, reached, slopes
             if count < 0:
-                step *= np.exp((acceptance - ACCEPTANCE) / 2)
+                step *= float(np.exp((acceptance - ACCEPTANCE) / 2))
             elif count % THINNING == 0:
                 yield replace(self, offsets=self.scales * position).variances
 

@@ -148,10 +148,11 @@ class Propagation:
         """
         sites, (mean, variance) = self.sites, self.cavities
         if self.link:
-            data = self.data
+            data, counted = self.data, self.data.is_inlier
             moments = self.link.moments(Normal(mean, variance).take(data.row_of))
-            slopes = np.maximum(moments.slope * data.is_inlier, MIN_SLOPE)
-            errors = (data.y - moments.mean) * data.is_inlier / slopes
+            knots = calibration.corrections(moments.mean[counted], data.y[counted])
+            slopes = np.maximum(moments.slope * counted, MIN_SLOPE)
+            errors = (data.y - moments.mean - np.interp(moments.mean, *knots)) * counted / slopes
             known = (moments.variance + data.errors**2) / slopes**2
             return sites._replace(y=errors, known=known).pool(0)
         pooled = sites.pool(self.prior.variances[0])
