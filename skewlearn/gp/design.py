@@ -19,7 +19,9 @@ from skewlearn.gp.sets import all_sets, count_all, count_held, one_hot
 
 NUGGET, SIGNAL, CONSTANT = 0.3, 0.5, 1000.0  # The constant is as good as free.
 DISTANCE, ADDITIVE, PAIRS = 0.5, 0.5, 0.25  # The first two are between two typical rows.
-SMALL = 0.02  # The signal and the pairwise part start small where they compete, as aliases do.
+# In so few runs, interactions are aliased with main effects, so we expect them to be small. With
+# more rows that lapses: under skew, only the prior can widen the interval of a pair seldom seen.
+SMALL, FEW_RUNS = 0.02, 32
 DETECTABLE = 24  # Over the number of rows: an additive variance that they could just detect.
 BY_LETTER, BY_PROPERTY = 0.01, 0.12
 # The mean effect of a mutation has the variance BY_COUNT / (variance of the number of mutations).
@@ -84,22 +86,26 @@ class Design:
         is_binary, self.is_scan = not has_several.any(), False
         has_pairwise = is_binary and not has_link and not has_trend
         additive = max(DETECTABLE / n_rows, SMALL) if has_pairwise else ADDITIVE
+        small = min(SMALL * max(self.n_observed / FEW_RUNS, 1) ** 1.5, 1)
         groups = [
-            *self._nugget_and_interactions(NUGGET, SMALL if has_pairwise else SIGNAL, self.unit),
+            *self._nugget_and_interactions(NUGGET, small if has_pairwise else SIGNAL, self.unit),
             Group(np.array([CONSTANT]), scale=0),
             *self._by_bit(additive * self.unit, sparsity=SPARSITY * is_binary),
             *(group for _, group in shared),
         ]
         if has_pairwise:
             self.kernel.pairwise, self.kernel.frequencies = self.unit, frequencies
-            groups += self._by_bit(SMALL * self.unit, sparsity=HEREDITY)
+            groups += self._by_bit(small * self.unit, sparsity=HEREDITY)
         if has_trend:
             n_slopes = sum(len(group.typical) for _, group in shared if group.sites is not None)
             self._choose_trend(n_slopes, may_be_scan=alphabet is not None)
             groups.append(Group(np.full(len(self.pairs), PAIRS * self.unit.mean()), self.pairs))
-        self.starts = [self._tie(groups, pooled=2 + np.flatnonzero(self.counts))]
+        prior = self._tie(groups, pooled=2 + np.flatnonzero(self.counts))
+        self.starts = [prior]
         if has_pairwise:  # Either part can explain pairs, so the posterior may have two modes.
-            self.starts.append(self.starts[0].with_variance(-1, ADDITIVE * self.unit[-1]))
+            self.starts = [
+                prior.with_variance(-1, one * self.unit[-1]) for one in (SMALL, ADDITIVE)
+            ]
 
     def for_experts(self, variances: np.ndarray, noise: float, guess: Any) -> tuple[Kernel, Prior]:
         """Their kernel and prior, given the trend's variances and what it has taken for noise.
