@@ -74,7 +74,7 @@ def infer(
 def rows_per_solve(n_rows: int) -> float:
     """The most in one exact system. Experts take as long in all as the largest exact fit does.
 
-    So their size falls gradually from that fit's, and the error has no jump.
+    So their size falls gradually from that fit's, and the error barely jumps.
     """
     return min(n_rows, MAX_EXACT * (MAX_EXACT / n_rows) ** 0.5)
 
