@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skewlearn import BayesianFourierRegressor, datasets, encode_sequences
+from skewlearn import BayesianFourierRegressor, LandscapeRegressor, datasets, encode_sequences
 from skewlearn.gp.sequences import are_impossible
 from skewlearn.walsh.terms import Terms, all_terms
 
@@ -33,11 +33,10 @@ def found_impossible(X, names=None):
 
 @pytest.mark.filterwarnings("ignore:The intervals cannot be trusted")
 @pytest.mark.parametrize("seed", [1, 2])
-def test_rare_peaks_are_predicted_about_as_well_as_by_a_constant(seed):
+def test_rare_peaks_that_defeat_normal_noise_are_predicted_through_a_link(seed):
     X, _, trait = library(5200, 4, 20, 0.95, seed)
     y = np.exp(3.5 * np.minimum(trait, 2))
-    model = BayesianFourierRegressor(max_order=1).fit(X[:200], y[:200])
-    assert model.score(X[200:], y[200:]) > -0.15
+    assert LandscapeRegressor().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.15
 
 
 def test_peaks_that_a_rare_bit_explains_keep_their_height():
