@@ -35,10 +35,8 @@ SPARSITY, HEREDITY = 2.2, 1.5
 ROWS_FOR_A_LETTER = 20  # With so many, a letter's offset gets half of its prior variance.
 
 MAX_COLUMNS = 6500  # Of the trend. A system of that size takes 0.3 GB, and some seconds to solve.
-MAX_PAIRS, ROWS_PER_PAIR = (
-    4000,
-    4,
-)  # In the trend. Five sites of a protein have 3,610.
+MAX_PAIRS = 4000  # In the trend. Five sites of a protein have 3,610.
+ROWS_PER_PAIR = 4  # At least, if the trend is to hold the pairs.
 MAX_HELD_PAIRS = 10**7  # In all the rows together. Listing them takes about 0.5 GB.
 SITES_PER_MUTATION = 4  # At least, in a scan.
 MAX_STEPS = 2 * 10**10  # The square of a row's bits, summed over the rows: 20 seconds a sweep.

@@ -1,9 +1,4 @@
-"""A fitted landscape, the steps that make one, and its effects against a reference.
-
-The effect of a set of substitutions is the sum over its subsets of +-f(the reference with that
-subset changed), with the sign + for the whole set and alternating below it. It is linear in f, so
-it has a normal posterior.
-"""
+"""A fitted landscape, and the step that sets its intervals by the held-out errors."""
 
 from dataclasses import dataclass
 from functools import cached_property
