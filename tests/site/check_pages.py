@@ -122,8 +122,8 @@ def search(page, query):
 
 
 def test_search_finds_a_chapter(page):
-    search(page, "ribozyme").locator("a", has_text="A prior over scales").first.click()
-    expect(page.locator("article h1")).to_contain_text("A prior over scales")
+    search(page, "ribozyme").locator("a", has_text="Gaussian processes on the cube").first.click()
+    expect(page.locator("article h1")).to_contain_text("Gaussian processes on the cube")
 
 
 @pytest.mark.parametrize("query", ["empty cell", "Shapley", "partial_fit", "mobius inversion"])
