@@ -106,7 +106,7 @@ class BayesianFourierRegressor(BitsRegressor):
         _check_work(readings[0].rows.shape[0], self.n_features_in_, self.max_order)
         terms = all_terms(self.n_features_in_, self.max_order)
         found = infer(readings, None, False, rng, self.verbose)
-        data = found.data
+        data, residuals = found.fit.data, found.fit.residuals()
 
         is_listed = ~are_impossible(terms, data.rows, getattr(self, "feature_names_in_", None))
         mean, variance = found.posterior.coefficients(terms[is_listed])
@@ -118,7 +118,7 @@ class BayesianFourierRegressor(BitsRegressor):
         self._n_rows = tally.table[is_listed, COUNT].astype(int)
         self.posterior_, self.centre_, self.scale_ = found.posterior, data.centre, data.spread
         self.rates_, self.noise_ = found.rates, data.spread * np.sqrt(found.nugget)
-        self.loo_residuals_ = found.residuals
+        self.loo_residuals_ = residuals.mean / np.sqrt(residuals.variance)
         warn(outliers[0] or _describe_miscalibration(self.loo_residuals_))
         return self
 

@@ -17,7 +17,6 @@ from skewlearn.gp.columns import ColumnSolver
 from skewlearn.gp.design import Design
 from skewlearn.gp.exact import ExactSolver
 from skewlearn.gp.experts import Expert, ExpertsSolver, partition
-from skewlearn.gp.likelihood import Link
 from skewlearn.gp.measurements import Observations
 from skewlearn.gp.pairs import fit_pairs
 from skewlearn.gp.posterior import Normal, Posterior
@@ -35,13 +34,10 @@ LOG_ODDS = np.log(3)  # In favour of the weights as given. It decides where y is
 class Inference(NamedTuple):
     """What a fit has found, in the units of the standardised y."""
 
-    data: Observations
+    fit: Propagation  # The best start, with its data, link and leave-one-out distributions.
     posterior: Posterior
-    link: Link | None
     nugget: float
     rates: np.ndarray
-    held_out: Normal  # The latent of each measurement, given all the others.
-    residuals: np.ndarray  # Of each distinct row, given the other rows; standardised.
 
 
 def infer(
@@ -66,9 +62,7 @@ def infer(
             fit, parts = _in_stages(design, fits)
             variances = fit.prior.variances
     posterior = Posterior(parts, data.rows, 0.0 if design.is_scan else float(variances[1]))
-    left, rates = fit.residuals(), variances[2 : 2 + len(design.site_of)]
-    residuals = left.mean / np.sqrt(left.variance)
-    return Inference(fit.data, posterior, fit.link, variances[0], rates, fit.held_out, residuals)
+    return Inference(fit, posterior, variances[0], variances[2 : 2 + len(design.site_of)])
 
 
 def rows_per_solve(n_rows: int) -> float:

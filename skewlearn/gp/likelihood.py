@@ -223,10 +223,8 @@ class Sites(NamedTuple):
     def held_out(self, nugget: float, cavities: Normal) -> Normal:
         """Each measurement's cavity: from the other rows, and the other measurements of its own."""
         mean, variance = cavities.take(self.row_of)
-        pooled, own = (
-            self.pool(nugget).take(self.row_of),
-            np.minimum(self.counts, 1) / self.noise(nugget),
-        )
+        pooled = self.pool(nugget).take(self.row_of)
+        own = np.minimum(self.counts, 1) / self.noise(nugget)
         precision = np.maximum(1 / pooled.variance - own, 0)
         natural_mean = pooled.mean / pooled.variance - own * self.y
         narrowing = 1 + variance * precision

@@ -75,13 +75,13 @@ class Landscape:
 
 def calibrate(alphabet: Alphabet, found: Inference) -> tuple[Landscape, str]:
     """The landscape, with its intervals set by the held-out errors; and any warning about them."""
-    data, held_out = found.data, found.held_out
+    data, held_out = found.fit.data, found.fit.held_out
     y, inliers, n_rows = data.y, data.is_inlier, data.rows.shape[0]
-    link = found.link or calibration.straight(found.nugget**0.5, y[inliers])
+    link = found.fit.link or calibration.straight(found.nugget**0.5, y[inliers])
     # A high replicate has a low held-out prediction. Grouping by those would look like a bias.
     totals = np.bincount(data.row_of, link.moments(held_out).mean)
     predicted = (totals / np.bincount(data.row_of))[data.row_of]
-    corrections = calibration.corrections(predicted[inliers], y[inliers]) * bool(found.link)
+    corrections = calibration.corrections(predicted[inliers], y[inliers]) * bool(found.fit.link)
 
     sample = np.union1d(calibration.tuning_sample(len(y)), [y.argmin(), y.argmax()])
     sample = sample[np.argsort(predicted[sample], kind="stable")]

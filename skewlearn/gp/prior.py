@@ -56,9 +56,8 @@ class Prior:
         """Move the offset of one variance's group, so that this variance has a given value."""
         loadings, offsets = self.loadings[[place]].toarray()[0], self.offsets.copy()
         group = np.flatnonzero(loadings)[0]
-        offsets[group] += (np.log(variance) - self.centre[place] - loadings @ offsets) / loadings[
-            group
-        ]
+        gap = np.log(variance) - self.centre[place] - loadings @ offsets
+        offsets[group] += gap / loadings[group]
         return replace(self, offsets=offsets)
 
     def log_posterior(self, log_likelihood: LogLikelihood) -> float:
