@@ -33,6 +33,7 @@ MODULES = [
     "schedules",
     "boosting",
     "effects",
+    "cases",
 ]
 PACKAGES = (
     "skewlearn numpy scipy scikit-learn numba dask "

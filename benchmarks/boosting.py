@@ -166,7 +166,7 @@ def booster_trees(quick: bool) -> Comparison:
         "Both at their defaults. The error is RMSE. The trees' default of 20 rows a leaf is too "
         "many for the smallest sets."
     )
-    result = compare("Tables, beside trees", method, default, TREES, sets(quick), (1.02, 1.5))
+    result = compare("Tables, beside trees", method, default, TREES, sets(quick), (1.02, 1.2))
     result.figures += slowest_on_large_sets(result)
     return result
 

@@ -68,6 +68,8 @@ def large_booster(quick: bool) -> Comparison:
     for name, model in {"our": MultiscaleBoostRegressor(n_pairs=0), "HistGB": trees}.items():
         model.fit(X[:70_000], y[:70_000])
         seconds = timed(model.fit, X, y)[0]
+        if name == "our":  # The bands are worked out when they are first asked for.
+            seconds += timed(model.effect_table, 0)[0]
         error = root_mean_squared_error(test[1], model.predict(test[0]))
         row |= {f"{name} error": error, f"{name} s": seconds}
     figures = [
@@ -75,8 +77,8 @@ def large_booster(quick: bool) -> Comparison:
         Figure("Error, ours / peer", row["our error"] / row["HistGB error"], at_most=1),
     ]
     method = (
-        "Simulated sine waves, a step and noise of sd 1. `n_pairs=0` against HistGB with no "
-        "interactions, run to its early stop. The error is RMSE on new rows."
+        "Simulated sine waves, a step and noise of sd 1. `n_pairs=0`, with its bands, against "
+        "HistGB with no interactions, run to its early stop. The error is RMSE on new rows."
     )
     return Comparison("A million rows", method, [row], figures)
 

@@ -15,8 +15,9 @@ from skewlearn._validation.columns import LABELS, Format, read_columns
 from skewlearn._validation.duplicates import hash_rows
 from skewlearn._validation.frames import as_table, check_columns
 from skewlearn._validation.weights import WEIGHT_TYPES
+from skewlearn.additive.effects import effect_table
 from skewlearn.additive.fit import Options, fit_additive
-from skewlearn.additive.model import AdditiveModel, EffectTables, effect_table
+from skewlearn.additive.model import AdditiveModel, EffectTables
 from skewlearn.additive.sample import (
     CHUNK_ROWS,
     Chunks,
@@ -37,6 +38,7 @@ class MultiscaleBooster(BaseEstimator):
     """The base of the regressor and the classifier."""
 
     n_pairs: int | str
+    pairs: Any
     monotonic_cst: Any
     max_rounds: int
     weight_type: str
@@ -56,14 +58,16 @@ class MultiscaleBooster(BaseEstimator):
         standard errors follow, in the same shape: 1.96 of those on each side make a 95% band.
         """
         columns = self._columns(X)
+        positions = self.model_.locate(columns)
 
         def read(tables: list[np.ndarray]) -> np.ndarray:
-            return _squeeze(np.stack(list(self.model_.read(columns, tables)), axis=1))
+            parts = [self.model_.read(t, table, positions) for t, table in enumerate(tables)]
+            return _squeeze(np.stack(parts, axis=1))
 
         parts = read(self.model_.effects.tables)
-        return (parts, read(self.model_.standard_errors())) if return_std else parts
+        return (parts, read(self.model_.standard_errors)) if return_std else parts
 
-    def effect_table(self, term: Any, *, label: Any = None) -> Any:
+    def effect_table(self, term: Any, *, baseline: Any = None, label: Any = None) -> Any:
         """One term's effect and its 95% band, as a pandas DataFrame.
 
         There is a column for each of the term's features, then `effect`, `lower`, `upper`, and the
@@ -75,13 +79,19 @@ class MultiscaleBooster(BaseEstimator):
         ----------
         term : int, str or tuple
             A feature's position or name, a tuple of two such, or an entry of `term_names_`.
+        baseline : optional
+            A level or a value of the feature. Each row is then the difference from it, with that
+            difference's interval. For a pair, give a dict with a value for one feature or for each.
+            The differences then include the features' own effects: with ``{"arm": "control"}``,
+            the pair of time and arm lists each arm's difference from the control at each time.
         label : optional
             With more than two classes, the one to list. By default a column `class` tells them
             apart.
         """
         t, outputs = find_term(self, term), find_outputs(self, label)
         names = [self.term_names_[j] for j in self.terms_[t]]
-        return effect_table(self.model_, t, names, outputs, getattr(self, "classes_", None))
+        values = _read_baseline(self, t, baseline)
+        return effect_table(self.model_, t, names, outputs, getattr(self, "classes_", None), values)
 
     @property
     def intercept_(self) -> Any:
@@ -147,14 +157,19 @@ class MultiscaleBooster(BaseEstimator):
             return make_rows([column[rows] for column in columns], y[rows], *others)
 
         chunks = Chunks(blocks(len(y), CHUNK_ROWS)).map(piece)
-        fit_chunks(self, chunks, formats, make_loss, options)
+        # A sample of the rows would split the groups, whose sums the bands need.
+        fit_chunks(self, chunks, formats, make_loss, options, may_sample=groups is None)
         return self
 
-    def _columns(self, X: Any) -> list[np.ndarray]:
+    def _read(self, X: Any) -> list[np.ndarray]:
         check_is_fitted(self, "model_")
         table = as_table(X)
         check_columns(self, table, reset=False)
-        columns, _ = read_columns(table, [axis.format for axis in self.model_.axes])
+        return read_columns(table, [axis.format for axis in self.model_.axes])[0]
+
+    def _columns(self, X: Any) -> list[np.ndarray]:
+        """The same, with a warning of any unseen labels."""
+        columns = self._read(X)
         for name, axis, column in zip(_feature_names(self), self.model_.axes, columns, strict=True):
             if axis.labels is not None:
                 diagnostics.warn_of_unseen_labels(name, column, axis.labels)
@@ -162,7 +177,10 @@ class MultiscaleBooster(BaseEstimator):
 
     def _sum_terms(self, columns: list[np.ndarray], effects: EffectTables) -> np.ndarray:
         def score(rows: slice) -> np.ndarray:
-            parts = self.model_.read([x[rows] for x in columns], effects.tables)
+            positions = self.model_.locate([x[rows] for x in columns])
+            parts = (
+                self.model_.read(t, table, positions) for t, table in enumerate(effects.tables)
+            )
             return sum(parts, effects.intercept)
 
         return _squeeze(np.concatenate(in_threads(score, blocks(len(columns[0]), CHUNK_ROWS))))
@@ -199,7 +217,39 @@ def read_options(booster: MultiscaleBooster, formats: list[Format]) -> Options:
     names = _feature_names(booster)
     directions = read_directions(booster.monotonic_cst, names, formats, count_outputs(booster))
     seed = int(checks.generator(booster.random_state).integers(2**31))
-    return Options(n_pairs, booster.max_rounds, directions, seed, booster.verbose)
+    pairs = _read_pairs(booster.pairs, list(names))
+    return Options(n_pairs, pairs, booster.max_rounds, directions, seed, booster.verbose)
+
+
+def _read_pairs(pairs: Any, names: list[str]) -> list[tuple[int, ...]]:
+    """The distinct pairs, each as its features' positions in rising order."""
+    found = []
+    for pair in [] if pairs is None else pairs if np.iterable(pairs) else [pairs]:
+        features = {_position("pairs", one, names) for one in pair} if np.ndim(pair) == 1 else ()
+        if len(features) != 2 or len(pair) != 2:
+            raise ValueError(
+                f"pairs has {pair!r}, which is not two different features. Use a list such as "
+                "[('time', 'arm')] or [(0, 1)]."
+            )
+        found.append(tuple(sorted(features)))
+    return list(dict.fromkeys(found))
+
+
+def _read_baseline(booster: MultiscaleBooster, t: int, baseline: Any) -> dict[int, Any]:
+    """The baseline's value for each of term t's features that has one."""
+    features, names = booster.terms_[t], list(_feature_names(booster))
+    if baseline is None:
+        return {}
+    if hasattr(baseline, "items"):
+        values = {_position("baseline", name, names): value for name, value in baseline.items()}
+        if values and set(values) <= set(features):
+            return values
+    elif len(features) == 1 and not np.ndim(baseline):
+        return {t: baseline}
+    raise ValueError(
+        f"baseline={baseline!r} does not suit the term {booster.term_names_[t]!r}. Use a dict of "
+        f"one value for each feature to compare along, such as {{{names[features[-1]]!r}: ...}}."
+    )
 
 
 def fit_chunks(
@@ -208,10 +258,11 @@ def fit_chunks(
     formats: list[Format],
     make_loss: Callable[..., Any],
     options: Options,
+    may_sample: bool = True,
 ) -> None:
     """Fit to chunks of `Rows`, in memory or on Dask."""
     y_is_class = isinstance(booster, ClassifierMixin)
-    sample = draw_sample(chunks, booster.weight_type, y_is_class=y_is_class)
+    sample = draw_sample(chunks, booster.weight_type, y_is_class=y_is_class, may_sample=may_sample)
     loss = make_loss(sample.rows.y, sample.rows.weights)
     booster.model_, booster.cv_errors_ = fit_additive(chunks, sample, formats, loss, options)
     for name, column in zip(booster.term_names_, sample.rows.columns, strict=False):
@@ -299,7 +350,7 @@ def read_directions(
     given: list[Any] = [0] * len(names)
     if hasattr(monotonic_cst, "items"):
         for feature, direction in monotonic_cst.items():
-            given[_position(feature, list(names))] = direction
+            given[_position("monotonic_cst", feature, list(names))] = direction
     elif monotonic_cst is not None:
         given = np.array(monotonic_cst, object, ndmin=1).tolist()
         if len(given) != len(names):
@@ -327,12 +378,12 @@ def read_directions(
     return np.array(given, int)
 
 
-def _position(feature: Any, names: list[str]) -> int:
+def _position(argument: str, feature: Any, names: list[str]) -> int:
     if str(feature) in names:  # A frame's columns may be named by numbers.
         return names.index(str(feature))
     if isinstance(feature, numbers.Integral) and 0 <= int(feature) < len(names):
         return int(feature)
     raise ValueError(
-        f"monotonic_cst names {feature!r}, which is not a column of X. Use a position, or one of "
+        f"{argument} names {feature!r}, which is not a column of X. Use a position, or one of "
         f"these: {', '.join(names)}."
     )

@@ -1,20 +1,20 @@
 """A feature's basis: its nodes, and the atoms (basis functions) that boosting may select.
 
 A numeric feature is warped on to [0, 1], so that a long tail does not squeeze most rows into one
-corner, and nodes are spread evenly there. Its atoms are three trends: a line in the feature's own
-units, a line on the warped axis, and a parabola. Then come, for each level l, a Gaussian at each
-multiple of 2^-l; and indicators of single nodes. A text feature has an atom for each label.
+corner, and nodes are spread evenly there. Its atoms are a line in the feature's own units and one
+on the warped axis; for each level l, a Gaussian at each multiple of 2^-l; and an indicator of each
+node. A text feature has an atom for each label. Between nodes, an atom is interpolated.
 
 A saved model holds each `Axis` and `Basis` whole, so `_atoms` is free to change.
 """
 
 from dataclasses import dataclass, replace
 from itertools import repeat
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.interpolate import PchipInterpolator
 
 from skewlearn._numba import compiled
 from skewlearn._validation.columns import (
@@ -28,29 +28,15 @@ from skewlearn._validation.columns import (
 
 BATCH_ROWS = 1024  # Bisected in step, within the processor's first cache.
 
-MAX_NODES = 256
-LEVELS = 7  # The finest bumps are then two nodes apart. Single nodes take over from there.
-PAIR_LEVELS = 6  # About the same, for a pair's fewer nodes.
-MAX_LABELS = 20_000  # Nodes are numbered in 16 bits. Rarer labels share the last node.
-
-# A pair has sqrt(rows) / PAIR_SPACING nodes a side, which leaves each cell more than one row.
-PAIR_SPACING = 1.2
-MIN_PAIR_NODES = 12  # Enough for a curve, however few the rows.
-MAX_PAIR_NODES = 96  # A visit costs as much as its cells, which are also numbered in 16 bits.
+LEVELS = 7  # Of an ordinary feature. There are two nodes for each bump of the finest level.
+MAX_LABELS = 20_000  # Rarer labels share the last node.
 
 WIDTH = 0.8  # A bump's standard deviation over its level's spacing, so that they sum to a constant.
 CUTOFF = 3  # In standard deviations. A bump is lowered to meet 0 there, so its support is compact.
-PARABOLA = 2  # Its place among the atoms, after the two lines.
-PARABOLA_LEVEL = 3.5  # On a long tail few rows inform it, so it has a middling bump's penalty.
-LABEL_LEVEL = 1  # A label has the complexity penalty of the widest bump,
-MISSING_LEVEL = 0  # and being missing that of the line.
-SINGLE_NODE_EXTRA = 2  # One node of n is two levels above a bump 1 / n wide,
-MAX_SINGLE_NODE_LEVEL = 9  # but at most two above the finest bump.
-
-MAX_GAP = 0.25  # In interquartile ranges. Longer gaps shrink, or an outlier would take the axis.
-RANK_WEIGHT = 0.35  # Ranks give crowded values more nodes; the rest keeps a smooth effect smooth.
-RANK_KNOTS = 8  # At least. Enough to follow where the rows crowd.
-JITTER, TOLERANCE = 0.6, 0.005  # Ranks stray from that curve by this over sqrt(rows), plus this.
+MAX_GAP = 1.0  # In interquartile ranges. Longer gaps shrink, or an outlier would take the axis.
+GAP_SPACING = 1 / 64  # Of the nodes that fill a gap, on the warped axis.
+# Ranks give crowded values more room. Smoothed by a polynomial, they leave a smooth effect smooth.
+RANK_WEIGHT, RANK_DEGREE = 0.5, 10
 HALF = 0.500001  # Just over, so that a row half way between nodes goes up, whatever its units.
 PLAIN = Format(NUMBERS)
 
@@ -161,162 +147,152 @@ def _to_positions(x: np.ndarray, nodes: np.ndarray, missing: int, left: np.ndarr
 
 
 class WarpedAxis(NamedTuple):
-    """An axis, and the places of its values on [0, 1]."""
+    """An axis, the places of its values on [0, 1], and the finest level of bumps on it."""
 
     axis: Axis
     places: np.ndarray
+    level: int
 
 
-def choose_nodes(column: np.ndarray, weights: np.ndarray, format: Format = PLAIN) -> WarpedAxis:
-    """A feature's nodes, from a sample of the rows."""
+def choose_nodes(
+    column: np.ndarray, weights: np.ndarray, format: Format = PLAIN, level: int = LEVELS
+) -> WarpedAxis:
+    """A feature's nodes, from a sample of the rows, for bumps up to this level."""
     if column.dtype == object:
-        codes = {label: code for code, label in enumerate(set(column))}
-        totals = np.bincount(np.fromiter(map(codes.get, column), int), weights / weights.max())
-        totals = totals.astype(np.float32).tolist()  # Rounded, so that ties stay ties in any unit.
-        has_missing = codes.pop(None, None) is not None
-        labels = sorted(codes, key=lambda label: (-totals[codes[label]], label))[:MAX_LABELS]
-        return WarpedAxis(
-            Axis(np.zeros(0), tuple(labels), has_missing, order=format.order), np.zeros(0)
-        )
+        return WarpedAxis(_label_axis(column, weights, format), np.zeros(0), 0)
     known = ~np.isnan(column)
     values, inverse = np.unique(column[known], return_inverse=True)
-    mass = np.bincount(inverse, weights[known])
-    places = _warp(values, mass, len(inverse)) if len(values) > 1 else np.zeros(len(values))
-    kept = _thin(places, mass, MAX_NODES)
-    axis = Axis(
-        values[kept], None, not known.all(), format.kind, (), format.has_zone, format.date_order
-    )
-    return WarpedAxis(axis, places[kept])
+    mass, places = np.bincount(inverse, weights[known]), np.zeros(len(values))
+    if len(values) > 1:
+        places = _warp(values, mass)
+        kept = _thin(places, mass, 2 ** (level + 1))
+        values, places = _fill_gaps(values[kept], places[kept])
+    axis = Axis(values, None, not known.all(), format.kind, (), format.has_zone, format.date_order)
+    return WarpedAxis(axis, places, _finest_level(len(values), level))
 
 
-def nearest_nodes(positions: np.ndarray) -> np.ndarray:
-    """Round positions on an axis."""
-    return (positions + HALF).astype(np.uint16)
+def _label_axis(column: np.ndarray, weights: np.ndarray, format: Format) -> Axis:
+    codes = {label: code for code, label in enumerate(set(column))}
+    totals = np.bincount(np.fromiter(map(codes.get, column), int), weights / weights.max())
+    totals = totals.astype(np.float32).tolist()  # Rounded, so that ties stay ties in any unit.
+    has_missing = codes.pop(None, None) is not None
+    labels = sorted(codes, key=lambda label: (-totals[codes[label]], label))[:MAX_LABELS]
+    return Axis(np.zeros(0), tuple(labels), has_missing, order=format.order)
+
+
+def _finest_level(n_values: int, level: int) -> int:
+    """At most two bumps for each value. Between two values the line does all that they could."""
+    return min(int(np.log2(2 * n_values)), level) if n_values > 2 else 0
 
 
 def feature_basis(nodes: WarpedAxis) -> Basis:
     """The atoms of a feature's own effect."""
-    heights, levels = _atoms(nodes, for_pairs=False)
-    return Basis(nodes.axis, heights, levels, np.arange(float(nodes.axis.n_nodes)))
+    return Basis(nodes.axis, *_atoms(nodes, has_spikes=True), np.arange(float(nodes.axis.n_nodes)))
 
 
-def count_curves(basis: Basis) -> int:
-    """The number of lines and bumps in a feature's own basis. Single nodes follow them."""
-    axis = basis.axis
-    n_singles = axis.n_known if axis.labels is not None or axis.n_known > 2 else 0
-    return int(np.isfinite(basis.levels).sum()) - n_singles - axis.has_missing
-
-
-def penalised_levels(basis: Basis) -> np.ndarray:
-    """The level by which the booster judges each atom of a feature's own basis."""
-    levels = basis.levels.copy()
-    if len(basis.axis.values) > 2:
-        levels[PARABOLA] = PARABOLA_LEVEL
-    return levels
+def pair_basis(nodes: WarpedAxis, level: int) -> Basis:
+    """The atoms up to this level that the feature brings to a pair, on a subset of its nodes."""
+    fine, places, _ = nodes
+    if fine.labels is None:
+        kept = _thin(places, np.ones(len(places)), 3 * 2 ** (level - 1))
+        axis, places = replace(fine, values=fine.values[kept]), places[kept]
+        positions = axis.locate(fine.values)
+    else:
+        limit = 3 * 2**level
+        axis = replace(fine, labels=fine.labels[:limit])
+        positions = np.arange(float(fine.n_known))
+        positions[limit:] = axis.n_nodes - 1
+    coarse = WarpedAxis(axis, places, _finest_level(len(places), level))
+    return Basis(
+        axis,
+        *_atoms(coarse, has_spikes=False),
+        np.append(positions, [axis.n_known, axis.n_known + 1]),
+    )
 
 
 def with_corrections(basis: Basis) -> Basis:
     """The basis with one more atom at every node, to record what a constraint changes.
 
-    Their level is infinite, so the booster never chooses them.
+    Their level is infinite, so they are never selected.
     """
     n_nodes = basis.axis.n_nodes
     heights = sparse.vstack([basis.heights, sparse.eye_array(n_nodes)], "csr")
     return replace(basis, heights=heights, levels=np.append(basis.levels, [np.inf] * n_nodes))
 
 
-def pair_basis(nodes: WarpedAxis, n_rows: int) -> Basis:
-    """The atoms that the feature brings to a pair, on a subset of its nodes."""
-    fine, places = nodes
-    limit = int(np.clip(np.sqrt(n_rows) / PAIR_SPACING, MIN_PAIR_NODES, MAX_PAIR_NODES))
-    if fine.labels is None:
-        kept = _thin(places, np.ones(len(places)), limit)
-        axis, places = replace(fine, values=fine.values[kept]), places[kept]
-        positions = axis.locate(fine.values)
-    else:
-        axis = replace(fine, labels=fine.labels[:limit])
-        positions = np.arange(float(fine.n_known))
-        positions[limit:] = axis.n_nodes - 1
-    positions = np.append(positions, [axis.n_known, axis.n_known + 1])
-    heights, levels = _atoms(WarpedAxis(axis, places), for_pairs=True)
-    return Basis(axis, heights, levels, positions)
+def _atoms(nodes: WarpedAxis, *, has_spikes: bool) -> tuple[sparse.csr_array, np.ndarray]:
+    """Each atom's height at each node, and its level. An atom covers one run of nodes.
 
-
-def _atoms(nodes: WarpedAxis, *, for_pairs: bool) -> tuple[sparse.csr_array, np.ndarray]:
-    """Each atom's height at each node, and its level. Pairs have no parabola or single values."""
-    axis, n = nodes.axis, nodes.axis.n_known
-    trends = _trends(axis.values, nodes.places)[: PARABOLA if for_pairs else None]
-    bumps, bump_levels = _bumps(nodes.places, PAIR_LEVELS if for_pairs else LEVELS)
-    curves, curve_levels = np.vstack([trends, bumps]), np.append(np.zeros(len(trends)), bump_levels)
-    if axis.labels is not None:
-        singles, single_levels = np.arange(n), np.full(n, LABEL_LEVEL)
-    else:  # Between two values, the line does all that single nodes could.
-        singles = np.arange(n if n > 2 and not for_pairs else 0)
-        level = min(np.log2(n + 1) + SINGLE_NODE_EXTRA, MAX_SINGLE_NODE_LEVEL)
-        single_levels = np.full(len(singles), level)
-    if axis.has_missing:
-        singles, single_levels = np.append(singles, n), np.append(single_levels, MISSING_LEVEL)
-
-    # Built by hand, since a dense row for each of 20,000 labels would take gigabytes.
-    curve, node = np.nonzero(curves)
-    heights = np.append(curves[curve, node], np.ones(len(singles)))
-    sizes = np.append(np.bincount(curve, minlength=len(curves)), np.ones(len(singles), int))
-    parts = heights, np.append(node, singles), np.append(0, np.cumsum(sizes))
-    levels = np.append(curve_levels, single_levels)
+    Labels and being missing have an indicator each. So, with spikes, has every other node.
+    """
+    axis, places, finest = nodes
+    lines, n_values = _lines(axis.values, places), len(places)
+    sizes, at, heights, levels = _bumps(places, finest)
+    singles = np.arange(0 if has_spikes and finest else n_values, axis.n_known + axis.has_missing)
+    sizes = np.r_[[n_values] * len(lines), sizes, np.ones(len(singles))].astype(int)
+    at = np.r_[np.tile(np.arange(n_values), len(lines)), at, singles]
+    heights = np.r_[lines.ravel(), heights, np.ones(len(singles))]
+    is_fine = (singles < n_values) | (axis.labels is not None)  # A missing number is like a line.
+    levels = np.r_[np.zeros(len(lines)), levels, is_fine * (finest + 1)]
+    parts = heights, at, np.append(0, np.cumsum(sizes))
     return sparse.csr_array(parts, shape=(len(levels), axis.n_nodes)), levels
 
 
-def _trends(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """The straight line, the warped line and the parabola, of which two values need only one."""
+def _lines(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The straight line and the warped one, which two values cannot tell apart."""
     if len(places) < 2:
         return np.zeros((0, len(places)))
     halves = values / 2  # Whose differences cannot overflow.
     lines = np.array([(halves - halves[0]) / max(halves[-1] - halves[0], 1e-308), places])
     lines = 2 * (lines - np.median(lines, axis=1)[:, None])  # Centred, so two make an interaction.
-    if len(places) == 2:
-        return lines[1:]
-    squares = lines[0] ** 2
-    return np.vstack([lines, 2 * squares / max(squares.max(), 1)])
+    return lines[: len(places) - 1]
 
 
-def _bumps(places: np.ndarray, max_level: int) -> tuple[np.ndarray, np.ndarray]:
-    """The bumps at these places, and their levels."""
-    if len(places) < 3:
-        return np.zeros((0, len(places))), np.zeros(0)
-    finest = min(int(np.log2(2 * len(places))), max_level)  # At most two bumps for each node.
-    grid = np.arange(1, finest + 1)
-    levels = np.repeat(grid, 2**grid + 1)
-    centres = np.concatenate([np.arange(2**level + 1) for level in grid])
-    distances = (places * 2.0 ** levels[:, None] - centres[:, None]) / WIDTH
-    squares = np.minimum(distances**2, CUTOFF**2 + 1)  # exp is slow where it underflows.
-    return np.maximum(np.exp(-0.5 * squares) - np.exp(-0.5 * CUTOFF**2), 0), levels
+def _bumps(places: np.ndarray, finest: int) -> tuple[np.ndarray, ...]:
+    """The number of nodes under each bump; those nodes; the heights there; and the levels."""
+    counts = 2 ** np.arange(1, finest + 1) + 1
+    levels = np.repeat(np.arange(1, finest + 1), counts)
+    spacings = 0.5**levels
+    centres, widths = _runs(np.zeros(finest, int), counts) * spacings, WIDTH * spacings
+    first, last = np.searchsorted(places, [centres - CUTOFF * widths, centres + CUTOFF * widths])
+    sizes = last - first
+    at = _runs(first, sizes)
+    distances = (places[at] - centres.repeat(sizes)) / widths.repeat(sizes)
+    return sizes, at, np.exp(-0.5 * distances**2) - np.exp(-0.5 * CUTOFF**2), levels
 
 
-def _warp(values: np.ndarray, mass: np.ndarray, n_rows: int) -> np.ndarray:
-    """asinh((x - median) / IQR) with long gaps closed, blended with the rank, on [0, 1]."""
+def _runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Runs of consecutive whole numbers, end to end."""
+    return np.arange(sizes.sum()) + np.repeat(starts + sizes - np.cumsum(sizes), sizes)
+
+
+def _warp(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """asinh((x - median) / IQR) with long gaps shortened, blended with the rank, on [0, 1]."""
     rank = (np.cumsum(mass) - mass / 2) / mass.sum()
     x = values / 2  # Halves, whose differences cannot overflow.
     low, median, high = np.interp([0.25, 0.5, 0.75], rank, x)
-    with np.errstate(over="ignore"):  # Whatever overflows is a long gap, and is closed below.
+    with np.errstate(over="ignore"):  # Whatever overflows is a long gap, and is shortened below.
         standard = np.clip((x - median) / max(high - low, 1e-308), -1e300, 1e300)
-    closed = np.append(0, np.cumsum(np.minimum(np.diff(np.arcsinh(standard)), MAX_GAP)))
-    rank = (rank - rank[0]) / (rank[-1] - rank[0])
-    closed /= closed[-1]
-    return (1 - RANK_WEIGHT) * closed + RANK_WEIGHT * _without_jitter(closed, rank, n_rows)
+    places = np.append(0, np.cumsum(np.minimum(np.diff(np.arcsinh(standard)), MAX_GAP)))
+    places /= places[-1]
+    # Bernstein's polynomial, which rises since the ranks do.
+    knots = np.interp(np.linspace(0, 1, RANK_DEGREE + 1), places, rank)
+    coefficients = [comb(RANK_DEGREE, k) * np.diff(knots, k)[0] for k in range(RANK_DEGREE + 1)]
+    places += RANK_WEIGHT * (np.polynomial.polynomial.polyval(places, coefficients) - places)
+    return np.maximum.accumulate((places - places[0]) / (places[-1] - places[0]))
 
 
-def _without_jitter(places: np.ndarray, rank: np.ndarray, n_rows: int) -> np.ndarray:
-    """A smooth curve through the ranks, if they stray from it no more than a sample's would.
+def _fill_gaps(values: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """More nodes where there are no rows, so that the effect and its band can bend there."""
+    gaps = np.diff(places)
+    n_steps = np.maximum(gaps // max(GAP_SPACING, 2 * np.median(gaps)), 1).astype(int)
+    left = np.repeat(np.arange(len(gaps)), n_steps)
+    past = _runs(0 * n_steps, n_steps) / n_steps[left]
 
-    That jitter would show in every effect. But where the values come in clumps, ranks part them.
-    """
-    if len(places) <= 4 * RANK_KNOTS:
-        return rank
-    n_knots = max(RANK_KNOTS, round(np.cbrt(n_rows)))  # More rows show more of their density.
-    knots = np.searchsorted((places + rank) / 2, np.linspace(0, 1, n_knots) * (1 - 1e-9))
-    knots = knots[np.unique(places[knots], return_index=True)[1]]
-    smooth = PchipInterpolator(places[knots], rank[knots])(places)
-    return smooth if np.abs(rank - smooth).max() < JITTER / np.sqrt(n_rows) + TOLERANCE else rank
+    def filled(x: np.ndarray) -> np.ndarray:
+        return np.append((1 - past) * x[left] + past * x[left + 1], x[-1])
+
+    return filled(values), filled(places)
 
 
 def _thin(places: np.ndarray, mass: np.ndarray, limit: int) -> np.ndarray:

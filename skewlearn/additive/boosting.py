@@ -1,388 +1,94 @@
-"""The boosting rounds, and the cross-validation that stops them.
+"""Selection by boosting, and the cross-validation that stops it.
 
-Atom k scores |c_k| sqrt(prior_k / (G_k + ridge)), where c_k is its sum against the gradient, G_k is
-its sum of squares, and the prior falls with its level. Adding one atom a round would be slow, so:
-
-1. Start with a threshold at the top score.
-2. Each round, lower the threshold, visit each term, and add every atom that scores above it. The
-   prior favours wide bumps, so they pass it first, and the detail follows as it falls.
-3. A model for each inner fold is boosted in step with the one on all rows. Stop when their held-out
-   error has stalled, and go back to the round where it was lowest. The mean of all those models
-   is kept, since it has less variance than any one.
+Atom k scores |c_k| / (w_k sqrt(G_k + ridge)), where c_k is its sum against the gradient, G_k is its
+sum of squares, and the complexity penalty w_k rises with its level. Each round lowers a threshold,
+visits each term, and adds every atom that scores above it. So wide bumps come first, and the detail
+follows. A model for each inner fold is boosted in step with the one on all the rows, and the rounds
+end where their held-out error is least.
 
 A round needs only each term's tables of gradient and curvature. For rows beyond the sample,
 `AllRows` scans those tables, scales them to the sample's weight, and subtracts the sample's own.
 With that difference added, one scan lets several rounds follow the gradient of all the rows.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from skewlearn._threads import Chunks, blocks
-from skewlearn.additive import loops
-from skewlearn.additive.basis import Basis
-from skewlearn.additive.loops import LANES
+from skewlearn.additive import loops, monotone
+from skewlearn.additive.basis import LEVELS
+from skewlearn.additive.dictionary import Dictionary
+from skewlearn.additive.loops import LANES, TINY
 from skewlearn.additive.losses import SquaredError
 from skewlearn.additive.sample import CHUNK_ROWS, HashedFolds, Rows
-from skewlearn.additive.terms import BoostedTerm, Grid, Increment, PackedBasis
+from skewlearn.additive.terms import Term, locate
 
-GRADIENT, CURVATURE = range(2)
-
-FoldedRows = tuple[Rows, np.ndarray]  # With each row's fold.
-
-# A stage's weight in the average is exp(-rows * excess / 4): the square root of its held-out
-# likelihood under normal noise. The root allows for that error being noisy itself.
-TEMPERATURE = 4
-NO_ERROR = 1e-30  # Stands for an exact fit, which nothing may be divided by.
-
-MAX_NEWTON_STEPS, TOLERANCE = 100, 1e-6  # For a constant, which takes a handful.
+DECAY = 0.65  # The factor on the threshold in each round.
+# The complexity penalty doubles in 1 / slope levels. A pair's level is the sum of two.
+LEVEL_SLOPE, PAIR_LEVEL_SLOPE = 0.6, 0.35
+MAX_PENALTY = 20  # Or the finest bumps would get no turn before the wide ones had fitted the noise.
 RIDGE = 10.0  # In rows: it shrinks the atoms that few rows inform.
+ROUNDING = 1e-6  # Of single precision, in which the tables are summed.
+PATIENCE, MIN_GAIN = 2, 5e-4  # The rounds to wait for so large a relative gain,
+# once the threshold admits any atom with this z-score. On a refined axis a bump has so few rows
+# that even a large effect has a small one. Below the last, nothing is left to select.
+LAST_Z, REFINED_Z, MIN_Z = 4, 0.5, 0.03
 ROUNDS_PER_SCAN = 8  # A scan of all rows costs many rounds, and its correction ages slowly.
-MAX_UNITS = 1e7  # Of weight. With more, float32 would lose the ridge in the sums of squares.
-NO_WEIGHT = 1e-30  # Turns 0 / 0 into 0.
-
-# The error has stalled after the schedule's patience with no gain; or SHORT_PATIENCE, if it rises.
-ROUNDING = 1e-6  # Of float32. A round that gains a smaller fraction has gained nothing.
-MIN_GAIN = 5e-4  # A smaller relative gain does not reset the patience.
-SHORT_PATIENCE, CLEAR_RISE = 3, 1.01
-# But narrow bumps, with their low priors, have had no turn until the threshold is under the noise.
-IN_THE_NOISE = 0.6  # In residual standard deviations.
-MAX_WAIT = 30  # Without noise that never happens. By now the threshold has fallen nearly 200-fold.
 
 
-class AllRows:
-    """Chunks of `Rows` whose columns hold nodes, and their folds. It serves one run of rounds."""
-
-    def __init__(self, chunks: Chunks, folds: HashedFolds) -> None:
-        self.chunks, self.folds = chunks.map(partial(_with_folds, folds)), folds
-        self._fixed_curvature: np.ndarray | None = None  # A quadratic loss needs it scanned once.
-
-    def correct(
-        self,
-        terms: list[BoostedTerm],
-        constants: np.ndarray,
-        sample: Rows,
-        loss: SquaredError,
-        unit: float,
-    ) -> float:
-        """Give each term its difference, and return the sample's fraction of the weight."""
-        grids, fitted = [term.grid for term in terms], [term.table for term in terms]
-        n_kinds = 2 if self._fixed_curvature is None else 1  # Both, or the gradient alone.
-        scan = partial(_scan, grids, fitted, constants, n_kinds, loss, unit, self.folds)
-        whole, weight = self.chunks.reduce(scan, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-        own, own_weight = scan(_with_folds(self.folds, sample))
-        sample_fraction = own_weight / weight
-        difference = (whole * sample_fraction - own).astype(np.float32)
-
-        curvature = self._fixed_curvature
-        if curvature is None:  # It is only ever added, which keeps the corrected problem convex.
-            curvature = np.maximum(difference[:, CURVATURE], 0)
-        if loss.is_quadratic:
-            self._fixed_curvature = curvature
-        outside = np.stack([difference[:, GRADIENT], curvature], axis=1)
-        for term, cells in zip(terms, _end_to_end(fitted), strict=True):
-            term.set_outside(outside[:, :, cells])
-        return sample_fraction
+def complexity(term: Term) -> np.ndarray:
+    """The factor on the threshold for each of a term's selectable atoms."""
+    slope = LEVEL_SLOPE if len(term.features) == 1 else PAIR_LEVEL_SLOPE
+    return np.minimum(np.exp2(slope * term.levels[term.atoms]), MAX_PENALTY).astype(np.float32)
 
 
-def first_scores(rows: Rows, constants: np.ndarray) -> np.ndarray:
-    """The scores before any term: each output's constant in each lane, plus the rows' offsets."""
-    F = np.zeros((len(constants), len(rows.y), LANES), np.float32)
-    if rows.offsets is not None or constants.any():
-        F[:] = constants[:, None] + (0 if rows.offsets is None else rows.offsets[:, None])
-    return F
+class FoldedSample:
+    """The rows in memory, whose columns hold positions, with the loss in each lane.
 
-
-def _with_folds(folds: HashedFolds, rows: Rows) -> FoldedRows:
-    return rows, folds.numbers(rows)
-
-
-def _end_to_end(fitted: list[np.ndarray]) -> list[slice]:
-    """Where each term's cells lie among those of all terms."""
-    starts = np.cumsum([0, *(table.shape[1] for table in fitted)])
-    return [slice(start, stop) for start, stop in zip(starts, starts[1:], strict=False)]
-
-
-def _scan(
-    grids: list[Grid],
-    fitted: list[np.ndarray],
-    constants: np.ndarray,
-    n_kinds: int,
-    loss: SquaredError,
-    unit: float,
-    folds: HashedFolds,
-    assigned: FoldedRows,
-) -> tuple[np.ndarray, float]:
-    """The tables, with shape (outputs, kinds, cells of all terms, lanes), and the rows' weight."""
-    rows, fold_of_row = assigned
-    n_outputs, places = len(fitted[0]), _end_to_end(fitted)
-    total = np.zeros((n_outputs, n_kinds, places[-1].stop, LANES))
-    for block in blocks(len(rows.y), CHUNK_ROWS):
-        part = rows.take(block)
-        cells = [grid.cells(part.columns) for grid in grids]
-        F = first_scores(part, constants)
-        for k, t in np.ndindex(n_outputs, len(grids)):
-            loops.look_up(cells[t], fitted[t][k], F[k])
-
-        units = (part.weights / unit).astype(np.float32)
-        weights = folds.trains_on(fold_of_row[block]) * units[:, None]
-        derivatives = loss.weighted_derivatives(F, loss.target(part.y), weights)
-        sums = np.zeros(total.shape, np.float32)
-        for k, kind, t in np.ndindex(n_outputs, n_kinds, len(grids)):
-            loops.tabulate(cells[t], derivatives[kind][k], sums[k, kind, places[t]])
-        total += sums
-    return total, float(rows.weights.sum())
-
-
-Visits = list[tuple[int, Increment]]  # One round's, each with the place of its term.
-
-
-class History:
-    """The rounds, each averaged over the lanes, and the folds' error before and after each."""
-
-    def __init__(self, first_error: float) -> None:
-        self.rounds: list[Visits] = []
-        self.errors = [first_error]
-
-    def __len__(self) -> int:
-        return len(self.rounds)
-
-    def append(self, added: Visits, error: float) -> None:
-        self.rounds.append(added)
-        self.errors.append(error)
-
-    def go_back_to(self, n_rounds: int) -> None:
-        del self.rounds[n_rounds:], self.errors[n_rounds + 1 :]
-
-    def used_terms(self) -> set[int]:
-        """The terms to which some atom was added."""
-        used: set[int] = set()
-        for added in self.rounds:
-            used.update(t for t, part in added if t not in used and part.has_atoms())
-        return used
-
-    def keep_terms(self, kept: list[int], n_first_atoms: int) -> None:
-        """Forget the others, which must be unused. Term 0, with so many atoms, must be kept."""
-        new_places, width = {t: new for new, t in enumerate(kept)}, n_first_atoms + 1
-
-        def moved(t: int, part: Increment) -> tuple[int, Increment]:
-            if t in new_places:
-                return new_places[t], part
-            # Another lane may have moved such a term, and taken this lane's constant along.
-            outputs = part.places // part.width  # Its other values are 0.
-            return 0, Increment(outputs * width + n_first_atoms, part.values, width)
-
-        self.rounds = [[moved(*visit) for visit in added] for added in self.rounds]
-
-    def amplitudes(self, n_atoms: list[int], n_outputs: int, n_rows: float) -> sparse.csr_array:
-        """The rounds, each scaled by its weight, in the layout of `AdditiveModel.amplitudes`."""
-        widths = np.add(n_atoms, 1)
-        shape = len(self) * n_outputs, widths.sum()
-        visits = [
-            (number, *visit)
-            for number, added in enumerate(self.rounds)
-            for visit in sorted(added, key=itemgetter(0))
-        ]
-        if not visits:
-            return sparse.csr_array(shape)
-        numbers, terms, parts = zip(*visits, strict=True)
-        number, term = np.repeat([numbers, terms], [len(part.places) for part in parts], axis=1)
-        output, atom = np.divmod(np.concatenate([part.places for part in parts]), widths[term])
-        values = np.concatenate([part.values for part in parts]) * self._weights(n_rows)[number]
-        rows, columns = number * n_outputs + output, (np.cumsum(widths) - widths)[term] + atom
-        amplitudes = sparse.csr_array((values, (rows, columns)), shape=shape)
-        amplitudes.eliminate_zeros()
-        return amplitudes
-
-    def _weights(self, n_rows: float) -> np.ndarray:
-        """The weight of each round in the model.
-
-        On few rows the lowest held-out error is optimistically biased, so the model is the average
-        of the stages, with weights that fall exponentially in their excess error. On many it is the
-        last. A round is in every stage from its own on, so its weight is that of them all.
-        """
-        excess = np.array(self.errors) / max(self.errors[-1], NO_ERROR) - 1
-        weights = np.exp(-excess * n_rows / TEMPERATURE)
-        from_each_stage_on = np.cumsum(weights[::-1])[::-1]
-        return from_each_stage_on[1:] / weights.sum()
-
-
-class Schedule(NamedTuple):
-    """How a run trades care for time."""
-
-    decay: float  # The factor on the threshold in each round.
-    patience: int  # The rounds to wait for a gain.
-    minor: float  # A term rests while a visit would gain under so many times the mean of all terms,
-    max_skipped: int  # but not for more rounds than this.
-
-
-# The threshold halves every four rounds: fine steps for the folds to choose among.
-SLOW = Schedule(decay=0.84, patience=8, minor=0, max_skipped=4)
-# For pairs, whose visits cost far more. On many rows the error's minimum is broad and hard to miss.
-MEDIUM = Schedule(decay=0.8, patience=5, minor=0.1, max_skipped=4)
-FAST = Schedule(decay=0.72, patience=3, minor=3, max_skipped=6)
-
-
-class Booster:
-    """A model for each lane, boosted in step on a sample whose columns hold nodes.
-
-    `held` is the weight that each lane holds out of each row. Lane 0 holds out none.
-    F holds the scores, with shape (outputs, rows, lanes).
+    `held` is the weight that each lane holds out of each row, and `train` what it keeps. Lane 0
+    holds out none. Scores F have shape (outputs, rows, lanes).
     """
 
     def __init__(
-        self,
-        rows: Rows,
-        n_effective: np.ndarray,
-        held: np.ndarray,
-        loss: SquaredError,
-        count_step: Callable[[], Any],
+        self, rows: Rows, n_effective: np.ndarray, held: np.ndarray, loss: SquaredError
     ) -> None:
         self.rows, self.n_effective, self.loss = rows, n_effective, loss
-        self.count_step = count_step
         # Weights are counted in typical observations, which those too heavy to hold out are not.
-        typical = held.sum() / n_effective[held.any(axis=1)].sum()
-        self.unit = max(typical, rows.weights.sum() / MAX_UNITS)
-        self.held = (held / self.unit).astype(np.float32)
-        self.train = ((rows.weights[:, None] - held) / self.unit).astype(np.float32)
+        self.unit = held.sum() / n_effective[held.any(axis=1)].sum()
+        self.held, self.train = held / self.unit, (rows.weights[:, None] - held) / self.unit
         self.z = loss.target(rows.y)
         if len(self.z) == 1:  # NumPy is slow to spread it over so short an axis in every round.
             self.z = self.z.repeat(LANES, axis=2)
         self.constants = self._fit_constants()
-        self.F = first_scores(rows, self.constants)
-        self.terms: list[BoostedTerm] = []
-        self.order: list[int] = []  # The order in which a round takes the first terms.
-        self.history = History(self.held_out_error())
-        self.sample_fraction = 1.0  # The sample's, of the weight that the tables stand for.
-        _, curvature = self.derivatives()
-        units_per_row = rows.weights.mean() / self.unit
-        self.ridge = RIDGE * float(np.mean(curvature)) / units_per_row
-        self._sides: dict[Basis, PackedBasis] = {}  # Pairs that share a feature share its side.
 
-    def add_term(
-        self, features: tuple[int, ...], bases: list[Basis], directions: list[int]
-    ) -> None:
-        """Let later rounds use one feature or a pair, with a basis for each feature."""
-        for basis in bases:
-            if basis not in self._sides:
-                self._sides[basis] = PackedBasis.of(basis.heights)
-        sides = [self._sides[basis] for basis in bases]
-        self.terms.append(BoostedTerm(features, bases, sides, self.rows.columns, len(self.F)))
-        self.terms[-1].directions, self.terms[-1].all_terms = directions, self.terms
-
-    @property
-    def pairs(self) -> list[tuple[int, ...]]:
-        return [term.grid.features for term in self.terms if len(term.grid.features) == 2]
-
-    def drop_unused_pairs(self) -> None:
-        features = {t for t, term in enumerate(self.terms) if len(term.grid.features) == 1}
-        kept = sorted(features | self.history.used_terms())
-        self.history.keep_terms(kept, len(self.terms[0].priors))
-        self.terms[:] = [self.terms[t] for t in kept]
-
-    def derivatives(self, threshold: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, F: np.ndarray, threshold: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
         """The weighted gradient and curvature at each row, of the loss as it is at a threshold."""
-        self.loss.adapt(self.F, self.z, self.rows.weights, threshold)
-        return self.loss.weighted_derivatives(self.F, self.z, self.train)
+        self.loss.adapt(F, self.z, self.rows.weights, threshold)
+        return self.loss.weighted_derivatives(F, self.z, self.train)
 
-    def effective_rows(self) -> float:
-        """Kish's number of equal rows that would make the held-out error as steady."""
-        weights = self.held.sum(axis=1, dtype=float)
-        n_rows = max(weights.sum() ** 2 / (np.sum(weights**2 / self.n_effective) + NO_WEIGHT), 1)
-        return n_rows / self.design_effect()
+    def held_out_error(self, F: np.ndarray) -> float:
+        return float(np.vdot(self.loss.error(F, self.z), self.held))
 
-    def error_to_beat(self, selection_penalty: float) -> float:
-        """The present held-out error, less that of so many rows."""
-        return self.history.errors[-1] * (1 - selection_penalty / self.effective_rows())
+    def frequencies(self, term: Term) -> np.ndarray:
+        """The fraction of the weight at each of a term's cells."""
+        table = np.zeros((math.prod(term.shape), LANES))
+        loops.tabulate(term.positions, self.train, None, None, table)
+        return table[:, 0].reshape(term.shape) / table[:, 0].sum()
 
-    def design_effect(self) -> float:
-        """How many times the groups enlarge the variance of a sum over the rows."""
+    def effective_rows(self, F: np.ndarray) -> float:
+        """The number of equal, independent rows that would make the held-out error as steady."""
+        weights = self.held.sum(axis=1)
+        n_rows = max(weights.sum() ** 2 / np.sum(weights**2 / self.n_effective), 1)
         if self.rows.groups is None:
-            return 1.0
-        gradients = self.held_out_gradients()
-        together = sum(np.sum(np.bincount(self.rows.groups, one) ** 2) for one in gradients)
-        return max(together / (np.sum(gradients**2 / self.n_effective) + NO_WEIGHT), 1)
-
-    def held_out_gradients(self) -> np.ndarray:
-        """Each row's weighted gradient in the lane that holds it out, for each output."""
-        return np.einsum("krl,rl->kr", self.loss.derivatives(self.F, self.z)[0], self.held)
-
-    def held_out_error(self) -> float:
-        return float((self.loss.error(self.F, self.z) * self.held).sum()) / len(self.held)
-
-    def scan(self, all_rows: AllRows) -> None:
-        """Correct the sample's tables, so that they are those of all the rows."""
-        self.loss.adapt(self.F, self.z, self.rows.weights)
-        self.sample_fraction = all_rows.correct(
-            self.terms, self.constants, self.rows, self.loss, self.unit
-        )
-
-    def move_to(self, totals: sparse.csr_array, columns: list[slice]) -> None:
-        """Give lane 0 these amplitudes, which have a row for each output."""
-        g, h = self.derivatives()
-        totals.sort_indices()
-        for output, (start, stop) in enumerate(pairwise(totals.indptr)):
-            atoms, amplitudes = totals.indices[start:stop], totals.data[start:stop]
-            for term, own in zip(self.terms, columns, strict=True):
-                part = slice(*np.searchsorted(atoms, [own.start, own.stop]))
-                change = np.zeros(term.table.shape[1:], np.float32)
-                change[:, 0] = term.table_of(atoms[part] - own.start, amplitudes[part])
-                change[:, 0] -= term.table[output, :, 0]
-                term.move(output, change, self.F, g, h)
-
-    def run(
-        self,
-        max_rounds: int,
-        schedule: Schedule = SLOW,
-        *,
-        selection_penalty: float = 0,
-        all_rows: AllRows | None = None,
-    ) -> None:
-        """Boost until the held-out error stops falling, and go back to its lowest point.
-
-        The run is undone unless it gains more than the error of `selection_penalty` rows.
-        With `all_rows`, every few rounds a scan of them corrects the sample's tables.
-        """
-        errors = self.history.errors
-        first = best = last_gain = len(self.history)
-        best_F, best_tables = self.F.copy(), [term.table.copy() for term in self.terms]
-        to_beat = self.error_to_beat(selection_penalty)
-        moved: set[int] = set()  # The terms that have, since the best round.
-        for done in range(first, max_rounds):
-            if all_rows is not None and (done - first) % ROUNDS_PER_SCAN == 0:
-                self.scan(all_rows)
-            if done == first:
-                threshold = self._top_score()
-            threshold *= schedule.decay
-            added, noise = self._round(*self.derivatives(threshold), threshold, schedule)
-            error = self.held_out_error()
-            self.history.append(added, error)
-            moved.update(t for t, _ in added)
-            self.count_step()
-
-            if error < min(errors[best] * (1 - ROUNDING), to_beat):
-                best, best_F[:] = done + 1, self.F
-                while moved:
-                    t = moved.pop()
-                    best_tables[t][:] = self.terms[t].table
-            if error < errors[last_gain] * (1 - MIN_GAIN):
-                last_gain = done + 1
-            waited = 0 if self.loss.is_loosened else done + 1 - last_gain
-            if should_stop(waited, schedule.patience, error, errors[best], threshold, noise):
-                break
-
-        self.history.go_back_to(best)
-        self.F = best_F
-        for term, table in zip(self.terms, best_tables, strict=True):
-            term.table = table
-            if all_rows is not None:
-                term.set_outside(None)
+            return n_rows
+        g = np.einsum("krl,rl->kr", self.loss.derivatives(F, self.z)[0], self.held)
+        together = sum(np.sum(np.bincount(self.rows.groups, one) ** 2) for one in g)
+        return n_rows / max(together / (np.sum(g**2 / self.n_effective) + TINY), 1)
 
     def _fit_constants(self) -> np.ndarray:
         """Each output's best constant in each lane, where the loss's own start is not that.
@@ -390,65 +96,212 @@ class Booster:
         Offsets move it. So do groups, since a fold of whole groups has a mean of its own.
         """
         rows, constants = self.rows, np.zeros((len(self.z), LANES))
-        if rows.offsets is None and rows.groups is None:
-            return constants
         if rows.offsets is not None:
             constants -= np.average(rows.offsets, weights=rows.weights)
-        for _ in range(MAX_NEWTON_STEPS):
-            self.F = first_scores(rows, constants)
-            g, h = (slope.sum(axis=1, dtype=float) for slope in self.derivatives())
-            constants -= (step := g / (h + NO_WEIGHT))
-            if np.abs(step).max() < TOLERANCE:
+        for _ in range(0 if rows.offsets is None and rows.groups is None else 100):
+            g, h = (slope.sum(axis=1) for slope in self.derivatives(first_scores(rows, constants)))
+            constants -= (step := g / (h + TINY))
+            if np.abs(step).max() < ROUNDING:
                 break
         return constants
 
+
+class Stage(NamedTuple):
+    """The model after a round, with a row of amplitudes for each output, and its held-out error."""
+
+    amplitudes: sparse.csr_array
+    error: float
+
+
+class Booster:
+    """A model for each lane, boosted in step. Rounds take the features in this `order`."""
+
+    def __init__(
+        self,
+        sample: FoldedSample,
+        terms: list[Term],
+        order: list[int],
+        directions: np.ndarray,
+        count_step: Callable[[], Any],
+    ) -> None:
+        self.sample, self.dictionary = sample, Dictionary(terms)
+        self.order, self.directions, self.count_step = order, directions, count_step
+        self.F = first_scores(sample.rows, sample.constants)
+        self.amplitudes = np.zeros((len(self.F), len(self.dictionary.levels), LANES))
+        self.stages: list[Stage] = []
+        self.add_stage(self.amplitudes[..., 0])
+        self.threshold = 0.0  # That of the last round.
+        self.fraction = 1.0  # The sample's, of the weight that the tables stand for.
+        h, weight = sample.derivatives(self.F)[1][..., 0].mean(axis=0), sample.train[:, 0].sum()
+        self.ridge = float(h.sum() * max(RIDGE / weight, ROUNDING))
+        self.measures: dict[tuple[Term, int], tuple[np.ndarray, ...]] = {}
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.stages) - 1
+
+    @property
+    def error(self) -> float:
+        return self.stages[-1].error
+
+    def add_stage(self, amplitudes: np.ndarray) -> None:
+        places, width = np.flatnonzero(amplitudes != 0), amplitudes.shape[1]
+        starts = np.searchsorted(places, width * np.arange(len(amplitudes) + 1))
+        parts = amplitudes.take(places), places % width, starts
+        stage = sparse.csr_array(parts, shape=amplitudes.shape)
+        self.stages.append(Stage(stage, self.sample.held_out_error(self.F)))
+
+    def run(self, max_rounds: int, target: float = 0.0, all_rows: "AllRows | None" = None) -> None:
+        """Boost until the held-out error stalls or is under a target, and go back to its lowest.
+
+        With `all_rows`, every few rounds a scan of them corrects the sample's tables.
+        """
+        first = best = last_gain = self.n_rounds
+        is_refined = self.dictionary.levels[self.dictionary.is_node].max(initial=0) > LEVELS + 1
+        last_z = REFINED_Z if is_refined else LAST_Z
+        stages, at_best = self.stages, (self.F.copy(), self.amplitudes.copy())
+        for done in range(first, max_rounds):
+            if all_rows is not None and (done - first) % ROUNDS_PER_SCAN == 0:
+                all_rows.correct(self)
+            if done == first:
+                threshold = self.threshold = self._top_score()
+            threshold *= DECAY
+            noise = self._round(threshold)
+            self.add_stage(self.amplitudes @ np.full(LANES, 1 / LANES))  # It varies less than one.
+            self.count_step()
+            if self.error < stages[best].error:
+                best, self.threshold = done + 1, threshold
+                at_best[0][:], at_best[1][:] = self.F, self.amplitudes
+            if self.error < stages[last_gain].error * (1 - MIN_GAIN):
+                last_gain = done + 1
+            has_stalled = done + 1 - last_gain >= PATIENCE and not self.sample.loss.is_loosened
+            admits = threshold * MAX_PENALTY <= (last_z if has_stalled else MIN_Z) * noise
+            if admits or self.error < target:
+                break
+        del stages[best + 1 :]
+        self.F, self.amplitudes = at_best
+
+    def _measure(self, term: Term, output: int, h: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The table of curvature, and for each atom 1 / (G + ridge) and w sqrt(G + ridge)."""
+        if (term, output) in self.measures:
+            return self.measures[term, output]
+        H = term.curvature(output, h)
+        centred = term.sums(H, 2) - term.sums(H) ** 2 / (np.ones(len(H), H.dtype) @ H + TINY)
+        squares = np.maximum(centred, 0) + self.ridge * self.fraction
+        measures = H, 1 / squares, np.sqrt(squares) * complexity(term)[:, None]
+        if self.sample.loss.is_quadratic:
+            self.measures[term, output] = measures
+        return measures
+
     def _top_score(self) -> float:
         """Where the threshold starts. If it moves the loss, halve it until some score is above."""
-        threshold = self.loss.loosest_threshold(self.F, self.z)
+        threshold = self.sample.loss.loosest_threshold(self.F, self.sample.z)
         while True:
-            self._round(*self.derivatives(threshold), np.inf)  # Adds nothing, but scores all.
-            top = max(term.top_score for term in self.terms)
-            if top >= threshold or not self.loss.is_loosened:
+            top, (g, h) = 0.0, self.sample.derivatives(self.F, threshold)
+            g -= h * (g.sum(axis=1) / (h.sum(axis=1) + TINY))[:, None]
+            g, h = g.astype(np.float32), h.astype(np.float32)
+            for term, own in zip(self.dictionary.terms, self.dictionary.slices, strict=True):
+                for k, amplitudes in enumerate(self.amplitudes):
+                    sums = term.sums(term.gradient(k, amplitudes[own], g[k]))
+                    top = float(np.max(np.abs(sums) / self._measure(term, k, h[k])[2], initial=top))
+            if top >= threshold or not self.sample.loss.is_loosened:
                 return top
             threshold /= 2
 
-    def _round(
-        self, g: np.ndarray, h: np.ndarray, threshold: float, schedule: Schedule = SLOW
-    ) -> tuple[Visits, float]:
-        """What each term visited has added, and the standard deviation of a score on noise."""
-        squares = (g[..., 0] ** 2 / self.n_effective).sum()
-        noise = float(np.sqrt(self.sample_fraction * squares / (h[..., 0].sum() + NO_WEIGHT)))
-        null_std = noise * self.design_effect() ** 0.5  # What a pair must beat.
-        mean_decrease = sum(term.decrease for term in self.terms) / max(len(self.terms), 1)
-        ridge, added = self.ridge * self.sample_fraction, []
-        for t in [*self.order, *range(len(self.order), len(self.terms))]:
-            term = self.terms[t]
-            term.rounds_skipped += 1
-            if len(term.priors) and (
-                threshold == np.inf or _is_due(term, threshold, mean_decrease, schedule)
-            ):
-                part = term.visit(self.F, g, h, null_std, threshold, ridge, self.loss.is_quadratic)
-                if part is not None:
-                    added.append((t, part))
-        return added, noise
+    def _round(self, threshold: float) -> float:
+        """Visit every term. Returns the standard deviation of a score on noise."""
+        terms, slices = self.dictionary.terms, self.dictionary.slices
+        g, h = self.sample.derivatives(self.F, threshold)
+        squares = np.sum(g[..., 0] ** 2 / self.sample.n_effective)
+        noise = np.sqrt(self.fraction * squares / (h[..., 0].sum() + TINY))
+        g, h, ridge = g.astype(np.float32), h.astype(np.float32), self.ridge * self.fraction
+        for k, amplitudes in enumerate(self.amplitudes):
+            G = terms[0].gradient(k, amplitudes[slices[0]], g[k])
+            constant = -G.sum(axis=0) / (self._measure(terms[0], k, h[k])[0].sum(axis=0) + TINY)
+            amplitudes[self.dictionary.constant] += constant
+            change = np.tile(constant, (g.shape[1], 1))  # In the scores, so far in this round.
+            for t in [*self.order, *range(len(self.order), len(terms))]:
+                term, own = terms[t], amplitudes[slices[t]]
+                G, measures = (
+                    term.gradient(k, own, g[k], h[k], change),
+                    self._measure(term, k, h[k]),
+                )
+                table = loops.boost(G, *measures, term.atoms, term.sides(), own, threshold, ridge)
+                if len(table):
+                    loops.look_up(term.positions, table, change)
+            self.F[k] += change
+        if self.directions.any():
+            changes = monotone.corrections(
+                self.dictionary, self.amplitudes[0], h[0], self.directions
+            )
+            for t, table in changes.items():
+                monotone.apply(self.dictionary, t, table, self.amplitudes[0], self.F[0])
+        return noise
 
 
-def _is_due(term: BoostedTerm, threshold: float, mean_decrease: float, schedule: Schedule) -> bool:
-    """Whether a visit is expected to gain enough.
-
-    A term's step grows with the rounds skipped, and the loss decreases with the square of the step.
-    """
-    if term.rounds_skipped >= schedule.max_skipped:
-        return True
-    if term.decrease:
-        return term.decrease * term.rounds_skipped**2 > schedule.minor * mean_decrease
-    return threshold <= term.top_score < term.last_threshold
+def first_scores(rows: Rows, constants: np.ndarray) -> np.ndarray:
+    """The scores before any term: each output's constant in each lane, plus the rows' offsets."""
+    F = np.empty((len(constants), len(rows.y), LANES))
+    F[:] = constants[:, None] + (0 if rows.offsets is None else rows.offsets[:, None])
+    return F
 
 
-def should_stop(
-    waited: int, patience: int, error: float, lowest: float, threshold: float, noise: float
-) -> bool:
-    """Whether to give up, `waited` rounds after the last real gain in the held-out error."""
-    is_rising = not error < CLEAR_RISE * lowest  # So is an error that is not a number.
-    has_stalled = waited >= (SHORT_PATIENCE if is_rising else patience)
-    return has_stalled and (threshold <= IN_THE_NOISE * noise or waited >= MAX_WAIT)
+class AllRows:
+    """Chunks of `Rows` whose columns hold positions, and their folds."""
+
+    def __init__(self, chunks: Chunks, folds: HashedFolds) -> None:
+        self.chunks, self.folds = chunks, folds
+
+    def correct(self, booster: Booster) -> None:
+        """Give each term the difference between the tables of all the rows and the sample's."""
+        sample, terms = booster.sample, booster.dictionary.terms
+        sample.loss.adapt(booster.F, sample.z, sample.rows.weights)
+        fitted = [
+            (term.features, term.bases, np.array(list(map(term.table, booster.amplitudes[:, own]))))
+            for term, own in zip(terms, booster.dictionary.slices, strict=True)
+        ]
+        # A quadratic loss needs its curvature scanned only once.
+        n_kinds = 1 if sample.loss.is_quadratic and terms[0].outside is not None else 2
+        scan = partial(
+            _scan, fitted, sample.constants, n_kinds, sample.loss, sample.unit, self.folds
+        )
+        *whole, weight = self.chunks.reduce(scan, lambda a, b: list(map(np.add, a, b)))
+        *own, own_weight = scan(sample.rows)
+        booster.fraction, booster.measures = float(own_weight / weight), {}
+        for term, (*_, tables), of_all, of_sample in zip(terms, fitted, whole, own, strict=True):
+            if term.outside is None:
+                term.outside = np.zeros(of_all.shape, np.float32)
+            term.outside[:, :n_kinds] = of_all * booster.fraction - of_sample
+            # Curvature is only ever added, which keeps the corrected problem convex.
+            term.outside[:, 1] = np.maximum(term.outside[:, 1], 0)
+            for k, table in enumerate(tables):
+                term.outside[k, 0] -= term.outside_change(k, table)
+
+
+def _scan(
+    fitted: list[tuple[Any, ...]],
+    constants: np.ndarray,
+    n_kinds: int,
+    loss: SquaredError,
+    unit: float,
+    folds: HashedFolds,
+    rows: Rows,
+) -> list[Any]:
+    """Each term's tables, of shape (outputs, kinds, cells, lanes), and then the rows' weight."""
+    totals = [np.zeros((len(tables), n_kinds, *tables.shape[1:])) for *_, tables in fitted]
+    for block in blocks(len(rows.y), CHUNK_ROWS):
+        part = rows.take(block)
+        positions = [locate(features, bases, part.columns) for features, bases, _ in fitted]
+        F = first_scores(part, constants)
+        for k, t in np.ndindex(len(F), len(fitted)):
+            loops.look_up(positions[t], fitted[t][2][k], F[k])
+        weights = folds.trains_on(folds.numbers(part)) * (part.weights / unit)[:, None]
+        derivatives = loss.weighted_derivatives(F, loss.target(part.y), weights)
+        for k, kind in np.ndindex(len(F), n_kinds):
+            per_row = derivatives[kind][k].astype(np.float32)
+            for place, total in zip(positions, totals, strict=True):
+                loops.tabulate(
+                    place, per_row, None, None, table := np.zeros_like(total[k, 0], "f4")
+                )
+                total[k, kind] += table
+    return [*totals, rows.weights.sum()]

@@ -20,9 +20,10 @@ from skewlearn.additive.losses import REGRESSION_LOSSES, LogLoss
 class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
     """A smooth additive model with pairs, boosted from Gaussian bumps at every scale.
 
-    Each round lowers a threshold, and adds every bump whose fit to the residual is above it. Narrow
-    bumps need a better fit than wide ones. Seven inner folds choose the number of rounds. The last
-    round smooths each feature's effect at its own scales, and every effect gets a band.
+    Boosting selects the bumps and the pairs, from coarse to fine, and seven inner folds choose its
+    number of rounds. The last round is the posterior mode of what was selected, under a normal
+    prior whose variances are learnt from the data. So each feature has scales of its own, and a
+    category is a random effect. The same posterior gives every effect a band.
 
     X may hold numbers, booleans, dates, durations, text, categories and missing values. Beyond a
     feature's training range its effect holds the edge value. An unseen category has no effect, and
@@ -31,7 +32,9 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
     Parameters
     ----------
     n_pairs : int or "auto"
-        The most pairs of features to use; 0 is additive. "auto" is three a feature, up to 30.
+        The most pairs of features to find; 0 is additive. "auto" is three a feature, up to 30.
+    pairs : list of tuples, optional
+        Pairs of features, by name or position, that are always in the model, beside those found.
     loss : {"squared_error", "huber", "poisson"}
         "huber" resists outliers in y. "poisson" suits counts, and its terms add on the log scale.
     monotonic_cst : dict or array-like, optional
@@ -39,7 +42,7 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
         rise with, and 0 for a free one. A dict takes names or positions. Pairs obey it too.
     max_rounds : int
         A cap on the rounds, which cross-validation seldom reaches. A fit that does reach it has
-        no round left for smoothing.
+        no round left for the posterior mode.
     weight_type : {"auto", "counts", "relative"}
         Whether a row stands for `sample_weight` observations, or is one. "auto" raises an error
         unless the table shows which, or it hardly matters. See :ref:`the guide <weights>`.
@@ -89,6 +92,7 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
         self,
         *,
         n_pairs: int | str = "auto",
+        pairs: Any = None,
         loss: str = "squared_error",
         monotonic_cst: Any = None,
         max_rounds: int = 400,
@@ -97,6 +101,7 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
         verbose: bool = False,
     ) -> None:
         self.n_pairs = n_pairs
+        self.pairs = pairs
         self.loss = loss
         self.monotonic_cst = monotonic_cst
         self.max_rounds = max_rounds
@@ -135,9 +140,16 @@ class MultiscaleBoostRegressor(RegressorMixin, MultiscaleBooster):
             y, offsets = y - offsets, None
         return self._fit_table(table, y, weights, groups, offsets, loss, *given)
 
-    def predict(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The fitted mean of y at each row."""
-        return self._mean(self._scores(X, offset))
+    def predict(self, X: Any, return_std: bool = False, *, offset: Any = None) -> Any:
+        """The fitted mean of y at each row and, with `return_std`, its standard error.
+
+        That leaves out the noise in a new y.
+        """
+        mean = self._mean(self._scores(X, offset))
+        if not return_std:
+            return mean
+        stderr = self.model_.score_errors(self._read(X))
+        return mean, stderr * (mean if self.link_ == "log" else 1)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         """Yield the prediction after each round."""
@@ -159,7 +171,7 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
 
     Parameters
     ----------
-    n_pairs, max_rounds, weight_type, random_state, verbose
+    n_pairs, pairs, max_rounds, weight_type, random_state, verbose
         As in `MultiscaleBoostRegressor`.
     monotonic_cst : dict or array-like, optional
         The same, for the probability of the second of two classes.
@@ -189,6 +201,7 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
         self,
         *,
         n_pairs: int | str = "auto",
+        pairs: Any = None,
         monotonic_cst: Any = None,
         max_rounds: int = 400,
         weight_type: str = "auto",
@@ -196,6 +209,7 @@ class MultiscaleBoostClassifier(ClassifierMixin, MultiscaleBooster):
         verbose: bool = False,
     ) -> None:
         self.n_pairs = n_pairs
+        self.pairs = pairs
         self.monotonic_cst = monotonic_cst
         self.max_rounds = max_rounds
         self.weight_type = weight_type

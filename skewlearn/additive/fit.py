@@ -1,43 +1,60 @@
-"""The multiscale booster from end to end.
+"""The fit from end to end.
 
 1. Choose each feature's nodes from a sample of the rows, and assign the sample to folds.
-2. Boost the single features.
-3. Rank pairs by what they would gain on the gradient that is left, and boost again with the best.
-4. If there are more rows than the sample holds, boost once more with all of them.
-5. Smooth each feature's effect at its own scales, and find the bands.
+2. Boost the single features. If the residuals show finer detail, add nodes and boost again.
+3. Rank pairs by what they would gain on the residuals, boost with the best, and keep them if they
+   lower the held-out error.
+4. If there are more rows than the sample holds, boost on with all of them.
+5. As the last round, estimate what boosting has selected by its posterior mode.
 """
 
-import math
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from skewlearn._threads import Chunks, step_counter
 from skewlearn._validation.columns import Format
 from skewlearn._validation.weights import centre_and_scale
+from skewlearn.additive import loops, screening
 from skewlearn.additive.basis import (
-    Axis,
+    HALF,
     Basis,
+    WarpedAxis,
     choose_nodes,
     feature_basis,
-    nearest_nodes,
+    pair_basis,
     with_corrections,
 )
-from skewlearn.additive.boosting import AllRows, Booster
+from skewlearn.additive.boosting import AllRows, Booster, FoldedSample
 from skewlearn.additive.loops import LANES
 from skewlearn.additive.losses import SquaredError
 from skewlearn.additive.model import AdditiveModel
-from skewlearn.additive.pairs import PairSearch
-from skewlearn.additive.purification import independent_weights, smooth_weights
+from skewlearn.additive.posterior import AmplitudePosterior, Covariance
+from skewlearn.additive.purification import independent_weights, smooth_weights, split_pair
 from skewlearn.additive.sample import HashedFolds, Rows, Sample, stratified_held_out
-from skewlearn.additive.smoothing import finish
+from skewlearn.additive.screening import Pair
+from skewlearn.additive.terms import Term
+
+# Boosting converges slowly among overlapping atoms, and what it leaves of a steep effect would hide
+# the others. So once the error has fallen by the first factor, and then each time that it falls by
+# the second, a round takes the posterior mode.
+STEEP, STILL_STEEP = 0.01, 0.25
+# A pair's bumps go as fine as leaves so many rows for each, within these levels. Only the features
+# of a pair with a large gain go past the usual one, since a level quadruples the atoms.
+ROWS_PER_BUMP, MIN_PAIR_LEVEL, USUAL_PAIR_LEVEL, MAX_PAIR_LEVEL = 3, 3, 4, 6
+# All the rows rank the pairs, so the folds favour the best m of n. One must gain the error of so
+# many rows times log(n), and each of m that only help jointly about so many times log(n / m).
+STRONG_PENALTY, WEAK_PENALTY = 2.5, 3.0
 
 
 class Options(NamedTuple):
     """What the user has asked of a fit."""
 
     n_pairs: int
+    pairs: list[Pair]
     max_rounds: int
     directions: np.ndarray  # For each feature: 1 if its effect must rise, -1 if fall, or else 0.
     seed: int
@@ -48,49 +65,172 @@ def fit_additive(
     chunks: Chunks, drawn: Sample, formats: list[Format], loss: SquaredError, options: Options
 ) -> tuple[AdditiveModel, np.ndarray]:
     """The model for chunks of `Rows`, and its held-out error by round relative to round 0."""
-    sample, n_effective, is_whole = drawn
-    described = zip(sample.columns, formats, strict=True)
-    nodes = [choose_nodes(column, sample.weights, format) for column, format in described]
-    bases = [
-        with_corrections(basis) if direction else basis
-        for basis, direction in zip(map(feature_basis, nodes), options.directions, strict=True)
-    ]
-    to_nodes = partial(_to_nodes, [basis.axis for basis in bases])
-    sample = to_nodes(sample)
-    order = _strongest_first(sample)  # In place of the user's order, which then cannot matter.
-    folds = HashedFolds.of(sample, LANES - 1, options.seed)
-    if is_whole and sample.groups is None:
-        reordered = sample._replace(columns=[sample.columns[j] for j in order])
-        held = stratified_held_out(reordered, n_effective, LANES - 1, options.seed)
-    else:
-        held = folds.held(sample)
-
     with step_counter(options.verbose, "Boosting", "rounds") as count_step:
-
-        def start() -> Booster:
-            booster = Booster(sample, n_effective, held, loss, count_step)
-            booster.order = order
-            for j, basis in enumerate(bases):
-                booster.add_term((j,), [basis], [options.directions[j]])
-            return booster
-
-        search = PairSearch(nodes, options.n_pairs, options.max_rounds, options.directions)
-        booster = start()
-        booster.run(options.max_rounds)
-        if options.n_pairs:
-            booster = search.improve(booster, start)
-        if not is_whole:
-            all_rows = AllRows(chunks.map(to_nodes), folds)
+        search = TermSearch(drawn, formats, loss, options, count_step)
+        booster = search.boost(options.pairs)
+        while search.refine(booster):
+            booster = search.boost(options.pairs)
+        booster = search.add_pairs(booster)
+        if not drawn.is_whole:
+            all_rows = AllRows(chunks.map(partial(_to_positions, search.nodes)), search.folds)
             booster.run(options.max_rounds, all_rows=all_rows)
-            booster.scan(all_rows)
-        model = _model(booster, bases, search.bases, options.directions)
-        model, errors = finish(booster, model, may_add_round=model.n_rounds < options.max_rounds)
-    return model, np.array(errors) / (errors[0] or 1.0)
+            all_rows.correct(booster)
+        covariances = _estimate(booster, options)
+    # Rounds whose error happened to be as low merge into the last, so that it stays the best.
+    *earlier, last = booster.stages
+    is_worse = [stage.error > last.error for stage in earlier[1:]]
+    booster.stages = [*earlier[: 1 + [*is_worse, False].index(False)], last]
+    errors = np.array([stage.error for stage in booster.stages])
+    return _model(booster, covariances), errors / (errors[0] or 1.0)
 
 
-def _to_nodes(axes: list[Axis], rows: Rows) -> Rows:
-    columns = zip(axes, rows.columns, strict=True)
-    return rows._replace(columns=[nearest_nodes(axis.locate(x)) for axis, x in columns])
+class TermSearch:
+    """Chooses each feature's resolution, and the pairs, by boosting the sample."""
+
+    def __init__(
+        self,
+        drawn: Sample,
+        formats: list[Format],
+        loss: SquaredError,
+        options: Options,
+        count_step: Callable[[], Any],
+    ) -> None:
+        self.rows, n_effective, is_whole = drawn
+        self.formats, self.options, self.count_step = formats, options, count_step
+        described = zip(self.rows.columns, formats, strict=True)
+        self.nodes = [choose_nodes(x, self.rows.weights, format) for x, format in described]
+        rows = _to_positions(self.nodes, self.rows)
+        self.order = _strongest_first(rows)  # In place of the user's, which then cannot matter.
+        self.folds = HashedFolds.of(rows, LANES - 1, options.seed)
+        if is_whole and rows.groups is None:
+            nearest = rows._replace(columns=[(rows.columns[j] + HALF) // 1 for j in self.order])
+            held = stratified_held_out(nearest, n_effective, LANES - 1, options.seed)
+        else:
+            held = self.folds.held(rows)
+        self.sample = FoldedSample(rows, n_effective, held, loss)
+        self.features = list(map(self._feature, range(len(formats))))
+        self.interacting: set[int] = set().union(*options.pairs)
+
+    def boost(self, pairs: list[Pair]) -> Booster:
+        """From the start, since the features alone would fit a pair's work as they do noise."""
+        finest = int(np.log2(len(self.rows.y) / ROWS_PER_BUMP) / 2)
+        options, bases = self.options, {}
+        for j in set().union(*pairs):
+            level = min(finest, MAX_PAIR_LEVEL if j in self.interacting else USUAL_PAIR_LEVEL)
+            basis = pair_basis(self.nodes[j], max(level, MIN_PAIR_LEVEL))
+            bases[j] = with_corrections(basis) if options.directions.any() else basis
+        terms = [Term(pair, [bases[j] for j in pair], self.sample.rows.columns) for pair in pairs]
+        booster = Booster(
+            self.sample, self.features + terms, self.order, options.directions, self.count_step
+        )
+        booster.run(options.max_rounds, target := STEEP * booster.error)
+        while booster.error < target and booster.n_rounds < options.max_rounds:
+            target = STILL_STEEP * booster.error
+            _estimate(booster, options)
+            booster.run(options.max_rounds, STILL_STEEP * booster.error)
+        return booster
+
+    def refine(self, booster: Booster) -> bool:
+        """Give more nodes and levels to each feature that needs them, and say whether any did."""
+        g, columns = self.sample.derivatives(booster.F)[0][..., 0], self.sample.rows.columns
+        is_refined = False
+        for j, nodes in enumerate(self.nodes):
+            level = screening.needed_level(nodes, columns[j], g, self.sample.n_effective)
+            if level > nodes.level:
+                x = self.rows.columns[j]
+                self.nodes[j] = choose_nodes(x, self.rows.weights, self.formats[j], level)
+                columns[j] = self.nodes[j].axis.locate(x)
+                self.features[j] = self._feature(j)
+                is_refined = True
+        return is_refined
+
+    def add_pairs(self, booster: Booster) -> Booster:
+        """The booster with the pairs that lower its held-out error.
+
+        The best candidates are boosted together. Those that are not significant stay only if they
+        help jointly. Otherwise the others are boosted again, with any that they had hidden.
+        """
+        options, one_row = self.options, 1 / self.sample.effective_rows(booster.F)
+        gains = self._pair_gains(booster, options.pairs) if options.n_pairs else {}
+        if not (tried := list(gains)[: options.n_pairs]):
+            return booster
+        self.interacting.update(*(pair for pair in tried if gains[pair] > screening.GROUPS**2))
+        trial = self.boost(options.pairs + tried)
+        of_one = STRONG_PENALTY * np.log(len(gains) + 1) * one_row
+        of_each = WEAK_PENALTY * np.log(len(gains) / len(tried) + 0.1) * one_row
+
+        strong, weak_part = [], np.zeros_like(trial.F)
+        for pair in tried:
+            part = self._interaction(trial, pair)
+            if self.sample.held_out_error(trial.F - part) > trial.error * (1 + of_one):
+                strong.append(pair)
+            else:
+                weak_part += part
+        margin = of_one + of_each * (n_weak := len(tried) - len(strong))
+        if n_weak >= len(strong) and self.sample.held_out_error(
+            trial.F - weak_part
+        ) <= trial.error * (1 + margin):
+            if not strong:
+                return booster
+            hidden = self._pair_gains(trial, options.pairs + tried)
+            pairs = strong + [pair for pair, gain in hidden.items() if gain > 0]
+            trial = self.boost(options.pairs + pairs[: options.n_pairs])
+        return trial if trial.error < booster.error * (1 - of_one) else booster
+
+    def _interaction(self, booster: Booster, pair: Pair) -> np.ndarray:
+        """A pair's part in the scores, without the work that it does for its features."""
+        t = [term.features for term in booster.dictionary.terms].index(pair)
+        term, part = booster.dictionary.terms[t], np.zeros_like(booster.F)
+        frequencies = self.sample.frequencies(term)
+        first, second = independent_weights(frequencies)
+        for scores, amplitudes in zip(
+            part, booster.amplitudes[:, booster.dictionary.slices[t]], strict=True
+        ):
+            table = term.table(amplitudes).reshape(*term.shape, LANES)
+            pure = split_pair(table, frequencies, first @ second.T)[0]
+            loops.look_up(term.positions, pure.reshape(-1, LANES), scores)
+        return part
+
+    def _feature(self, j: int) -> Term:
+        basis = feature_basis(self.nodes[j])
+        basis = with_corrections(basis) if self.options.directions[j] else basis
+        return Term((j,), [basis], self.sample.rows.columns)
+
+    def _pair_gains(self, booster: Booster, tried: list[Pair]) -> dict[Pair, float]:
+        columns, (g, h) = self.sample.rows.columns, self.sample.derivatives(booster.F)
+        importance = [
+            sum(
+                term.table(own)[term.positions[1][:4096].astype(int), 0].var()
+                for own in booster.amplitudes[:, at]
+            )
+            for term, at in zip(self.features, booster.dictionary.slices, strict=False)
+        ]
+        candidates = screening.candidate_pairs(columns, np.array(importance), g[..., 0].size)
+        untried = [pair for pair in candidates if pair not in tried]
+        return screening.rank_pairs(untried, columns, g[..., 0], h[..., 0], self.sample.n_effective)
+
+
+def _estimate(booster: Booster, options: Options) -> list[Covariance]:
+    """Add the posterior mode as a round, if there is room for one, and return its covariances."""
+    n_features, has_room = len(options.directions), booster.n_rounds < options.max_rounds
+    forced = [*set().union(*options.pairs), *range(n_features, n_features + len(options.pairs))]
+    covariances = {}
+    # Each class is fitted given the others: the commonest first, so that their names do not matter.
+    for k in np.argsort(-booster.sample.loss.start, kind="stable").tolist():
+        posterior = AmplitudePosterior(booster, k, forced)
+        if has_room:
+            covariances[k] = posterior.fit()
+            booster.F[k], booster.amplitudes[k] = posterior.F, posterior.amplitudes
+        else:
+            covariances[k] = posterior.fit(booster.stages[-1].amplitudes[[k]].toarray()[0])
+    if has_room:
+        booster.add_stage(booster.amplitudes[..., 0])
+    return [covariances[k] for k in sorted(covariances)]
+
+
+def _to_positions(nodes: list[WarpedAxis], rows: Rows) -> Rows:
+    columns = zip(nodes, rows.columns, strict=True)
+    return rows._replace(columns=[warped.axis.locate(x) for warped, x in columns])
 
 
 def _strongest_first(rows: Rows) -> list[int]:
@@ -107,32 +247,35 @@ def _strongest_first(rows: Rows) -> list[int]:
     return np.argsort(-rounded, kind="stable").tolist()
 
 
-def _model(
-    booster: Booster, bases: list[Basis], pair_bases: dict[int, Basis], directions: np.ndarray
-) -> AdditiveModel:
-    rows, grids = booster.rows, [term.grid for term in booster.terms]
-    terms, n_rows = [grid.features for grid in grids], booster.effective_rows()
-    normalised = rows.weights / rows.weights.sum()
-    weights = [
-        np.bincount(term.cells, normalised, math.prod(grid.shape)).reshape(grid.shape)
-        for term, grid in zip(booster.terms, grids, strict=True)
-    ]
-    # Only under independent weights is a monotone pair sure to hand over monotone parts.
-    dependence = [
-        independent_weights(table)
-        if directions[list(pair)].any()
-        else smooth_weights(table, [pair_bases[j].axis for j in pair], n_rows)
-        for pair, table in zip(terms[len(bases) :], weights[len(bases) :], strict=True)
-    ]
-    n_atoms = [len(term.priors) for term in booster.terms]
+def _model(booster: Booster, covariances: list[Covariance]) -> AdditiveModel:
+    sample, terms, directions = booster.sample, booster.dictionary.terms, booster.directions
+    n_features, n_rows = len(directions), sample.effective_rows(booster.F)
+    weights = list(map(sample.frequencies, terms))
+    pair_bases: dict[int, Basis] = {}
+    dependence = []
+    for term, frequencies in zip(terms[n_features:], weights[n_features:], strict=True):
+        pair_bases.update(zip(term.features, term.bases, strict=True))
+        # Only under independent weights is a monotone pair sure to hand over monotone parts.
+        if directions[list(term.features)].any():
+            dependence.append(independent_weights(frequencies))
+        else:
+            dependence.append(smooth_weights(frequencies, [b.axis for b in term.bases], n_rows))
+    totals, n_outputs = (
+        sparse.vstack([stage.amplitudes for stage in booster.stages], "csr"),
+        len(booster.F),
+    )
+    variances = zip(*(covariance.variances for covariance in covariances), strict=True)
     return AdditiveModel(
-        bases=bases,
-        pair_bases={j: pair_bases[j] for j in sorted(set().union(*terms[len(bases) :]))},
-        terms=terms,
+        bases=[term.bases[0] for term in terms[:n_features]],
+        pair_bases=dict(sorted(pair_bases.items())),
+        terms=[term.features for term in terms],
         weights=weights,
-        amplitudes=booster.history.amplitudes(n_atoms, len(booster.F), n_rows),
-        start=booster.loss.start + booster.loss.scale * booster.constants[:, 0],
-        scale=booster.loss.scale,
+        amplitudes=totals[n_outputs:] - totals[:-n_outputs],
+        start=sample.loss.start + sample.loss.scale * sample.constants[:, 0],
+        scale=sample.loss.scale,
         dependence=dependence,
+        stderr=[np.sqrt(np.stack(own, axis=-1)).astype(np.float32) for own in variances],
         directions=directions if directions.any() else None,
+        roots=[covariance.root for covariance in covariances],
+        n_rows=n_rows,
     )

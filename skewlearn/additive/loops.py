@@ -1,251 +1,189 @@
-"""The booster's compiled loops: from rows to tables, from tables to atoms, and back.
+"""The compiled loops: from rows to tables, from tables to atoms, and back.
 
 A term's rows are first added into a table with a cell for each node, or pair of nodes. From then
 on the work does not depend on the number of rows: an atom's sum against the gradient is its
 heights times that table.
 
-Every array has a float32 column for each *lane*, that is for each model being fitted, so one vector
+Every array has a column for each *lane*, that is for each model being fitted, so one vector
 instruction serves them all. A table is flat: nodes (a, b) are cell a * (nodes of b's axis) + b.
+A single feature is a pair whose first axis has one node.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from skewlearn._numba import compiled, on_vectors, subroutine
 
-# One model on all rows, and one for each inner fold. Any number from 3 works, but eight float32s
-# fill a 256-bit register, so seven folds cost no more than two.
-LANES = 8
-LEVEL_FACTOR = 1.5  # A significant atom admits somewhat finer ones. Lines admit none.
-N_PARTIAL_SUMS = 4  # Kept apart in a long sum, so that no addition waits for the one before.
-# These turn 0 / 0 into 0 in a lane that has no weight, or that takes no step.
-NO_WEIGHT, NO_CURVATURE = np.float32(1e-20), np.float32(1e-30)
+LANES = 8  # One model on all the rows, and one for each inner fold.
+TINY = 1e-30  # Turns 0 / 0 into 0, in single precision too.
 
+# The rows' positions on each axis, and the second's number of nodes. One feature has no first.
+Positions = tuple[np.ndarray, np.ndarray, int]
 # Each atom covers one run of nodes: where its heights start, its first node, and all the heights.
-# Last comes the number of nodes. A term has such atoms on each of two axes.
+# Last comes the number of nodes. A term has such atoms on each of its two axes.
 Runs = tuple[np.ndarray, np.ndarray, np.ndarray, int]
 Sides = tuple[Runs, Runs]
 
 
-def as_runs(heights: sparse.csr_array) -> Runs:
-    """Atoms in the one form that the loops are compiled for."""
-    atoms, nodes = heights.tocoo().coords
-    n_atoms, n_nodes = heights.shape
-    first, last = np.full(n_atoms, n_nodes), np.full(n_atoms, -1)
-    np.minimum.at(first, atoms, nodes)
-    np.maximum.at(last, atoms, nodes)
-    starts = np.append(0, np.cumsum(np.maximum(last + 1 - first, 0)))
-    values = np.zeros(starts[-1], np.float32)
-    values[starts[atoms] + nodes - first[atoms]] = heights.data
-    return starts.astype(np.int64), first.astype(np.int64), values, n_nodes
+@compiled
+def tabulate(positions: Positions, g: np.ndarray, h: Any, F: Any, table: np.ndarray) -> None:
+    """Share each row's g, or g + h F, among the cells around it: the transpose of `look_up`."""
+    first, second, width = positions
+    value, height = _zeros(1, table), len(table) // width
+    for row in range(len(second)):
+        if h is None:
+            _set(value, 0, g, row)
+        else:
+            _set_plus_product(value, 0, g, h, F, row)
+        cell, right = _between(second[row], width, table)
+        if len(first):
+            node, down = _between(first[row], height, table)
+            _spread_four(table, cell + node * width, width, value, 0, down, right)
+        else:
+            _spread_two(table, cell, value, 0, right)
 
 
 @compiled
-def tabulate(cells: np.ndarray, per_row: np.ndarray, table: np.ndarray) -> None:
-    """Add each row to its cell."""
-    for row, cell in enumerate(cells):
-        _add(table, cell, per_row, row)
+def look_up(positions: Positions, table: np.ndarray, F: np.ndarray) -> None:
+    """Add to each row the table, interpolated at its position."""
+    first, second, width = positions
+    height = len(table) // width
+    for row in range(len(second)):
+        cell, right = _between(second[row], width, table)
+        if len(first):
+            node, down = _between(first[row], height, table)
+            _gather_four(F, row, table, cell + node * width, width, down, right)
+        else:
+            _gather_two(F, row, table, cell, right)
 
 
 @compiled
-def look_up(cells: np.ndarray, table: np.ndarray, per_row: np.ndarray) -> None:
-    """Add its cell to each row."""
-    for row, cell in enumerate(cells):
-        _add(per_row, row, table, cell)
+def to_atoms(table: np.ndarray, atoms: np.ndarray, sides: Sides) -> np.ndarray:
+    """The sums of these atoms, in rising order, against a table. It takes one axis at a time."""
+    first, second = sides
+    n_second, width = len(second[1]), second[3]
+    sums, along, a = _zeros(len(atoms), table), _zeros(width, table), -1
+    for at, atom in enumerate(atoms):
+        if atom >= (a + 1) * n_second:
+            a = atom // n_second
+            _clear(along)
+            _sum_run(along, 0, table, width, first, a)
+        _sum_run(sums, at, along, 1, second, atom - a * n_second)
+    return sums
 
 
 @compiled
-def measure_atoms(
-    H: np.ndarray, heights: Sides, squared_heights: Sides, priors: np.ndarray, ridge: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each atom, 1 / (ridge + G) and sqrt(prior / (ridge + G)).
-
-    G is the atom's sum of squares about its mean, weighted by the table of curvature H. The first
-    turns an atom's sum against the gradient into its Newton step, and the second into its score.
-    """
-    sums, squares = _to_atoms(H, heights), _to_atoms(H, squared_heights)
-    per_weight = _minus_one_over(_total(H))
-    to_step, to_score = _zeros(len(priors)), _zeros(len(priors))
-    for atom in range(len(priors)):
-        _centre_square(squares, atom, sums, per_weight, 0)
-        _add(to_score, atom, priors, atom)
-    squares, steps, scores = squares.ravel(), to_step.ravel(), to_score.ravel()
-    for i in range(len(squares)):
-        steps[i] = np.float32(1) / (max(squares[i], np.float32(0)) + np.float32(ridge))
-        scores[i] = np.sqrt(steps[i] * scores[i])
-    return to_step, to_score
+def to_cells(amplitudes: np.ndarray, atoms: np.ndarray, sides: Sides) -> np.ndarray:
+    """The table that these atoms make. This is the transpose of `to_atoms`."""
+    first, second = sides
+    n_second, width = len(second[1]), second[3]
+    table, along = _zeros(first[3] * width, amplitudes), _zeros(width, amplitudes)
+    for at, atom in enumerate(atoms):
+        a = atom // n_second
+        _spread_run(along, 1, amplitudes, at, second, atom - a * n_second)
+        if at + 1 == len(atoms) or atoms[at + 1] >= (a + 1) * n_second:
+            _spread_run(table, width, along, 0, first, a)
+            _clear(along)
+    return table
 
 
 @compiled
-def visit(
-    cells: np.ndarray,
-    F: np.ndarray,
-    g: np.ndarray,
-    h: np.ndarray,
-    table: np.ndarray,
-    outside_G: np.ndarray,
-    outside_H: np.ndarray,
+def boost(
+    G: np.ndarray,
     H: np.ndarray,
     to_step: np.ndarray,
-    to_score: np.ndarray,
-    heights: Sides,
-    levels: np.ndarray,
-    critical_scores: np.ndarray,
-    max_level: np.ndarray,
-    noise: float,
+    cutoffs: np.ndarray,
+    atoms: np.ndarray,
+    sides: Sides,
+    amplitudes: np.ndarray,
     threshold: float,
     ridge: float,
-) -> tuple[float, float, np.ndarray, np.ndarray]:
-    """Boost one term: add the atoms whose scores are over the threshold, by as much as they are.
+) -> np.ndarray:
+    """One step of boosting for a term whose tables of gradient and curvature are G and H.
 
-    Atoms overlap, so a line search scales their sum. This updates the rows' scores F and gradients
-    g, given their curvatures h, and the term's `table`. Unless they are empty, `outside_G` and
-    `outside_H` are tables of gradient and curvature for rows not in memory, and the first is
-    updated too. `_choose` explains the term's `max_level`.
+    Each centred atom's sum against G is soft-thresholded at `threshold * cutoffs`, and multiplied
+    by `to_step`. Atoms overlap, so a line search then scales the sum of those steps.
 
-    Returns the top score, the decrease in the loss, and the atoms that moved with their mean
-    amplitudes over the lanes. The constant counts as one more atom, after the others.
+    They are added to the `amplitudes`, whose last is the constant that centres them. Returns the
+    change in the term's table, which is empty if no atom is over the threshold.
     """
-    # Tabulate the gradient. Fitting a constant first is the same as centring every atom.
-    G = _zeros(len(H))
-    for cell in range(len(outside_G)):
-        _add(G, cell, outside_G, cell)
-    for row, cell in enumerate(cells):
-        _add(G, cell, g, row)
-    per_weight = _minus_one_over(_total(H))
-    constant = _times(_total(G), per_weight)
+    weight, mean = _total(H), _total(G)
+    _divide(mean, weight)
     for cell in range(len(G)):
-        _add_product(G, cell, H, cell, constant, 0)
+        _subtract_product(G, cell, H, cell, mean, 0)
+    sums = to_atoms(G, atoms, sides)
+    excess, limits, level = sums.ravel(), cutoffs.ravel(), np.float32(threshold)
+    for i in range(len(excess)):
+        excess[i] -= min(max(excess[i], -level * limits[i]), level * limits[i])
 
-    # Score the atoms, and give the chosen ones their own Newton steps.
-    sums = _to_atoms(G, heights)
-    top, atoms = _atoms_over(sums.ravel(), to_score.ravel(), threshold)
-    atoms, excess = _choose(
-        atoms, sums, to_score, levels, critical_scores, max_level, noise, threshold
-    )
-    if not len(atoms):
-        return top, 0.0, atoms, np.zeros(0, np.float32)
-    steps = _zeros(len(atoms))
-    for at, atom in enumerate(atoms):
-        _add_product(steps, at, excess, at, to_step, atom)
+    moved, steps, n_moved = np.empty_like(atoms), np.empty_like(sums), 0
+    length, curvature, centre = _zeros(1, G), _zeros(1, G), _zeros(1, G)
+    for at in range(len(atoms)):
+        is_over = False
+        for lane in range(LANES):
+            is_over |= sums[at, lane] != 0
+        if is_over:
+            _set_product(steps, n_moved, sums, to_step, at)
+            _subtract_product(length, 0, steps, n_moved, sums, at)
+            _add_product(curvature, 0, steps, n_moved, steps, n_moved)
+            moved[n_moved] = atoms[at]
+            n_moved += 1
+    if not n_moved:
+        return _zeros(0, G)
 
-    # Centre the sum of those steps, and find how far along it the loss is least.
-    change = to_cells(atoms, steps, heights)
-    centre = _times(_dot(change, H), per_weight)
-    curvature = _zeros(1)
+    change = to_cells(steps, moved[:n_moved], sides)
     for cell in range(len(change)):
-        _add(change, cell, centre, 0)
-        _add_weighted_square(curvature, 0, change, H, cell)
-    slope, size, length, decrease = _dot(steps, excess), _dot(steps, steps), _zeros(1), 0.0
+        _subtract_product(centre, 0, change, cell, H, cell)
+    _divide(centre, weight)
     for lane in range(LANES):
-        penalised = curvature[0, lane] + np.float32(ridge) * size[0, lane]
-        length[0, lane] = -slope[0, lane] / (penalised + NO_CURVATURE)
-        decrease -= length[0, lane] * slope[0, lane] / (2 * LANES)
-
-    # Take the step, and record it.
+        curvature[0, lane] *= ridge
     for cell in range(len(change)):
-        _scale_and_shift(change, cell, length, constant, 0)
-    move(cells, F, g, h, table, outside_G, outside_H, change)
-    moved, amplitudes = np.empty(len(atoms) + 1, np.int64), np.empty(len(atoms) + 1, np.float32)
-    for at, atom in enumerate(atoms):
-        moved[at], amplitudes[at] = atom, _mean_product(steps, at, length)
-    moved[-1], amplitudes[-1] = len(sums), _mean_product(centre, 0, length)
+        _shift_and_square(change, cell, centre, 0, H, curvature)
+    _divide(length, curvature)
+
+    for cell in range(len(change)):
+        _scale(change, cell, length, 0)
+    for at in range(n_moved):
+        for lane in range(LANES):
+            amplitudes[moved[at], lane] += steps[at, lane] * length[0, lane]
     for lane in range(LANES):
-        amplitudes[-1] += constant[0, lane] / LANES
-    return top, decrease, moved, amplitudes
+        amplitudes[-1, lane] += centre[0, lane] * length[0, lane]
+    return change
 
 
 @compiled
-def move(
-    cells: np.ndarray,
-    F: np.ndarray,
-    g: np.ndarray,
-    h: np.ndarray,
-    table: np.ndarray,
-    outside_G: np.ndarray,
-    outside_H: np.ndarray,
-    change: np.ndarray,
+def dense(runs: Runs, atoms: np.ndarray) -> np.ndarray:
+    """These atoms' heights, with a row for each node."""
+    starts, first_nodes, heights, n_nodes = runs
+    out = np.zeros((n_nodes, len(atoms)))
+    for column, atom in enumerate(atoms):
+        for node in range(starts[atom + 1] - starts[atom]):
+            out[first_nodes[atom] + node, column] = heights[starts[atom] + node]
+    return out
+
+
+@compiled
+def products(
+    first: np.ndarray, second: np.ndarray, A: np.ndarray, B: np.ndarray, start: int, out: np.ndarray
 ) -> None:
-    """Add a change to a term's table, and to all that `visit` keeps in step with it."""
-    for cell in range(len(change)):
-        _add(table, cell, change, cell)
-    for cell in range(len(outside_G)):
-        _add_product(outside_G, cell, outside_H, cell, change, cell)
-    for row, cell in enumerate(cells):
-        _add(F, row, change, cell)
-        _add_product(g, row, change, cell, h, row)
+    """Fill columns from `start` on with the heights A times B, interpolated at each row."""
+    for row in range(len(second)):
+        j, right = _between(second[row], len(B), B)
+        own = out[row, start:]
+        for k in range(B.shape[1]):
+            own[k] = B[j, k] + right * (B[j + 1, k] - B[j, k])
+        if len(first):
+            i, down = _between(first[row], len(A), A)
+            for k in range(B.shape[1]):
+                own[k] *= A[i, k] + down * (A[i + 1, k] - A[i, k])
 
 
-@subroutine(fastmath=True)
-def _atoms_over(
-    sums: np.ndarray, to_score: np.ndarray, threshold: float
-) -> tuple[float, np.ndarray]:
-    """The top score, and the atoms that are over the threshold in some lane."""
-    is_over, cutoff = np.empty(len(sums), np.uint8), np.float32(threshold)
-    top_bits = np.zeros(1, np.int32)
-    top = top_bits[0]
-    for i in range(len(sums)):
-        score = abs(sums[i]) * to_score[i]
-        is_over[i] = score > cutoff
-        # Positive floats sort as their bits do, and a maximum of whole numbers is vectorised.
-        top = max(top, np.float32(score).view(np.int32))
-    top_bits[0] = top
-    atoms, n_found = np.empty(len(sums) // LANES, np.int64), 0
-    for atom in range(len(atoms)):
-        any_over = np.uint8(0)
-        for lane in range(LANES):
-            any_over |= is_over[np.uint64(atom * LANES + lane)]
-        atoms[n_found] = atom
-        n_found += int(any_over)
-    return top_bits.view(np.float32)[0], atoms[:n_found]
-
-
-@subroutine()
-def _choose(
-    atoms: np.ndarray,
-    sums: np.ndarray,
-    to_score: np.ndarray,
-    levels: np.ndarray,
-    critical_scores: np.ndarray,
-    max_level: np.ndarray,
-    noise: float,
-    threshold: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Of these atoms, those that some lane may add, and each sum's excess over the threshold.
-
-    A lane may add atoms up to the level that is its `max_level`. That grows whenever an atom's
-    score is too high for noise, that is above `critical_scores` times the noise standard deviation.
-    """
-    excess, n_chosen = _zeros(len(atoms)), 0
-    for atom in atoms:
-        is_chosen = False
-        for lane in range(LANES):
-            score = abs(sums[atom, lane]) * to_score[atom, lane]
-            if score > max(threshold, critical_scores[atom] * noise):
-                max_level[lane] = max(max_level[lane], LEVEL_FACTOR * levels[atom])
-            if score > threshold and levels[atom] <= max_level[lane]:
-                excess[n_chosen, lane] = sums[atom, lane] * (1 - threshold / score)
-                is_chosen = True
-        atoms[n_chosen] = atom
-        n_chosen += is_chosen
-    return atoms[:n_chosen], excess[:n_chosen]
-
-
-@subroutine()
-def _to_atoms(table: np.ndarray, sides: Sides) -> np.ndarray:
-    """A table B', one axis at a time: far cheaper than a product with every pair of atoms."""
-    first, second = sides
-    n_first, n_second, width = len(first[1]), len(second[1]), second[3]
-    sums, along = _zeros(n_first * n_second), _zeros(width)
-    for a in range(n_first):
-        _sum_run(along, 0, table, width, first, a)
-        for b in range(n_second):
-            _sum_run(sums, a * n_second + b, along, 1, second, b)
-        for node in range(width):
-            _clear(along, node)
-    return sums
+@subroutine(inline="always")
+def _between(position: float, n_nodes: int, like: np.ndarray) -> tuple[int, Any]:
+    """The node before a position, which is never the last, and the way from it to the next."""
+    node = min(int(position), n_nodes - 2)
+    return node, like.dtype.type(position - node)
 
 
 @subroutine(inline="always")
@@ -254,31 +192,13 @@ def _sum_run(out: np.ndarray, to: int, table: np.ndarray, width: int, runs: Runs
     starts, first_nodes, heights, _ = runs
     start, end = starts[k], starts[k + 1]
     last_few, shift = end - (end - start) % 4, first_nodes[k] - start
-    for at in range(
-        start, last_few, 4
-    ):  # Four rows at once, since writing the sum is what is slow.
+    for at in range(start, last_few, 4):  # Four rows at once, since writing the sum is slow.
         cell = (at + shift) * width
         for column in range(width):
             _add_four_products(out, to + column, table, cell + column, width, heights, at)
     for at in range(last_few, end):
         for column in range(width):
             _add_product(out, to + column, table, (at + shift) * width + column, heights, at)
-
-
-@compiled
-def to_cells(atoms: np.ndarray, steps: np.ndarray, sides: Sides) -> np.ndarray:
-    """The table that these atoms make with these amplitudes. They come in rising order."""
-    first, second = sides
-    n_second, width = len(second[1]), second[3]
-    table, along = _zeros(first[3] * width), _zeros(width)
-    for at, atom in enumerate(atoms):
-        a, b = atom // n_second, atom % n_second
-        _spread_run(along, 1, steps, at, second, b)
-        if at + 1 == len(atoms) or atoms[at + 1] // n_second != a:
-            _spread_run(table, width, along, 0, first, a)
-            for node in range(width):
-                _clear(along, node)
-    return table
 
 
 @subroutine(inline="always")
@@ -297,48 +217,29 @@ def _spread_run(
 
 
 @subroutine()
-def _zeros(length: int) -> np.ndarray:
-    return np.zeros((length, LANES), np.float32)
+def _zeros(length: int, like: np.ndarray) -> np.ndarray:
+    return np.zeros((length, LANES), like.dtype)
 
 
 @subroutine()
 def _total(a: np.ndarray) -> np.ndarray:
-    total = _zeros(1)
+    total = _zeros(1, a)
     for i in range(len(a)):
         _add(total, 0, a, i)
     return total
 
 
 @subroutine()
-def _times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    out = _zeros(len(a))
-    for i in range(len(a)):
-        _add_product(out, i, a, i, b, i)
-    return out
-
-
-@subroutine()
-def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    partial = _zeros(N_PARTIAL_SUMS)
-    for i in range(len(a)):
-        _add_product(partial, i % N_PARTIAL_SUMS, a, i, b, i)
-    return _total(partial)
-
-
-@subroutine()
-def _mean_product(a: np.ndarray, i: int, b: np.ndarray) -> np.float32:
-    total = np.float32(0)
+def _divide(a: np.ndarray, b: np.ndarray) -> None:
     for lane in range(LANES):
-        total += a[i, lane] * b[0, lane]
-    return total / LANES
+        a[0, lane] /= b[0, lane] + TINY
 
 
-@subroutine()
-def _minus_one_over(weight: np.ndarray) -> np.ndarray:
-    out = _zeros(1)
-    for lane in range(LANES):
-        out[0, lane] = -np.float32(1) / (weight[0, lane] + NO_WEIGHT)
-    return out
+@subroutine(inline="always")
+def _clear(a: np.ndarray) -> None:
+    for i in range(len(a)):
+        for lane in range(LANES):
+            a[i, lane] = 0
 
 
 @on_vectors(LANES)
@@ -347,18 +248,18 @@ def _add(out: Any, i: Any, a: Any, j: Any) -> None:
 
 
 @on_vectors(LANES)
+def _scale(out: Any, i: Any, a: Any, j: Any) -> None:
+    out[i] *= a[j]
+
+
+@on_vectors(LANES)
 def _add_product(out: Any, i: Any, a: Any, j: Any, b: Any, k: Any) -> None:
     out[i] += a[j] * b[k]
 
 
 @on_vectors(LANES)
-def _centre_square(squares: Any, i: Any, sums: Any, per_weight: Any, j: Any) -> None:
-    squares[i] += sums[i] * sums[i] * per_weight[j]
-
-
-@on_vectors(LANES)
-def _scale_and_shift(out: Any, i: Any, factor: Any, shift: Any, j: Any) -> None:
-    out[i] = out[i] * factor[j] + shift[j]
+def _subtract_product(out: Any, i: Any, a: Any, j: Any, b: Any, k: Any) -> None:
+    out[i] -= a[j] * b[k]
 
 
 @on_vectors(LANES)
@@ -369,11 +270,53 @@ def _add_four_products(out: Any, i: Any, a: Any, j: Any, stride: Any, b: Any, k:
 
 
 @on_vectors(LANES)
-def _add_weighted_square(out: Any, i: Any, a: Any, weights: Any, j: Any) -> None:
-    out[i] += a[j] * a[j] * weights[j]
+def _shift_and_square(out: Any, i: Any, shift: Any, j: Any, weights: Any, total: Any) -> None:
+    out[i] += shift[j]
+    total[j] += out[i] * out[i] * weights[i]
 
 
-@subroutine(inline="always")
-def _clear(out: np.ndarray, i: int) -> None:
-    for lane in range(LANES):
-        out[i, lane] = 0
+@on_vectors(LANES)
+def _set(out: Any, i: Any, a: Any, j: Any) -> None:
+    out[i] = a[j]
+
+
+@on_vectors(LANES)
+def _set_product(out: Any, i: Any, a: Any, b: Any, j: Any) -> None:
+    out[i] = a[j] * b[j]
+
+
+@on_vectors(LANES)
+def _set_plus_product(out: Any, i: Any, a: Any, b: Any, c: Any, j: Any) -> None:
+    out[i] = a[j] + b[j] * c[j]
+
+
+@on_vectors(LANES)
+def _spread_two(table: Any, cell: Any, value: Any, i: Any, right: Any) -> None:
+    _share(table, cell, value[i], right)
+
+
+@on_vectors(LANES)
+def _spread_four(
+    table: Any, cell: Any, width: Any, value: Any, i: Any, down: Any, right: Any
+) -> None:
+    whole = value[i]
+    _share(table, cell, whole - whole * down, right)
+    _share(table, cell + width, whole * down, right)
+
+
+def _share(table: Any, cell: Any, value: Any, right: Any) -> None:
+    table[cell] += value - value * right
+    table[cell + 1] += value * right
+
+
+@on_vectors(LANES)
+def _gather_two(out: Any, row: Any, table: Any, cell: Any, right: Any) -> None:
+    out[row] += table[cell] + (table[cell + 1] - table[cell]) * right
+
+
+@on_vectors(LANES)
+def _gather_four(
+    out: Any, row: Any, table: Any, cell: Any, width: Any, down: Any, right: Any
+) -> None:
+    near, far = (table[i] + (table[i + 1] - table[i]) * right for i in (cell, cell + width))
+    out[row] += near + (far - near) * down

@@ -4,19 +4,22 @@ To add one, subclass `SquaredError` and list it in `REGRESSION_LOSSES`. Scores F
 (outputs, rows, lanes), and are in units of `scale` about `start`.
 """
 
+import copy
+
 import numpy as np
+from scipy.special import logsumexp
 
 from skewlearn._validation.weights import centre_and_scale
+from skewlearn.additive.loops import TINY
 
 MAX_STEP = 3.0  # On a log scale, a row never asks Newton's method to move further than this.
-MAX_LOG_RATE = 30  # Keeps exp, and the square of a gradient, within float32.
+MAX_LOG_RATE = 30  # Keeps the square of a gradient within single precision.
 MAX_TARGET = 1e15  # The same for a row outside the sample, whose y may be far beyond its scale.
-TINY = 1e-30  # Stands for 0 in a logarithm, where float32 still holds it.
 MIN_FREQUENCY = 1e-9  # For a class that the sample lacks, whose score must start somewhere finite.
 SHARED_STEP = 1.5  # All classes move at once, so each takes a shorter step than it would alone.
 
 HUBER_QUANTILE = 0.8  # So up to a fifth of the rows may be outliers.
-MIN_DELTA = 1e-6  # Where most rows fit exactly, what is left of them is float32's rounding.
+MIN_DELTA = 1e-6  # Where most rows fit exactly, what is left of them is rounding.
 # A fixed delta would take a large effect for outliers. So it is at least this fraction of the
 # booster's threshold: a few rows that agree can then pass that together, and scattered outliers
 # cannot.
@@ -33,7 +36,8 @@ class SquaredError:
     is_robust = False  # Whether it resists outliers in y, which then need no warning.
     is_quadratic = True  # Then the curvature never changes, and is tabulated only once.
     is_loosened = False  # Whether a high threshold has made it other than it will be in the end.
-    min_dispersion = 0.0  # The least that the gradient's variance can be, over the curvature.
+    max_step = np.inf  # The furthest that a Newton step may move a row's score.
+    has_dispersion = True  # Whether the gradient's variance is free, or equals the curvature.
 
     def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
         centre, self.scale = centre_and_scale(y, weights)
@@ -42,7 +46,7 @@ class SquaredError:
     def target(self, y: np.ndarray) -> np.ndarray:
         """y as the other methods take it."""
         z = np.clip(y / self.scale - self.start[0] / self.scale, -MAX_TARGET, MAX_TARGET)
-        return z.astype(np.float32)[None, :, None]
+        return z[None, :, None]
 
     def loosest_threshold(self, F: np.ndarray, z: np.ndarray) -> float:
         """The threshold at which the loss shows every effect at its full size."""
@@ -53,13 +57,17 @@ class SquaredError:
     ) -> None:
         """Tune the loss to the fit so far, and to the booster's threshold."""
 
+    def given_others(self, F: np.ndarray, output: int) -> "SquaredError":
+        """The loss as a function of one output, with the others held at F."""
+        return self
+
     def derivatives(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         """The gradient and the curvature."""
         return F - z, 1.0
 
     def curvature(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The true curvature. That of `derivatives` may be larger, to keep the steps safe."""
-        return np.ones(F.shape)
+        return np.ones((1, 1, 1))
 
     def weighted_derivatives(
         self, F: np.ndarray, z: np.ndarray, weights: np.ndarray
@@ -99,7 +107,9 @@ class Huber(SquaredError):
         return (F - z) * curvature, curvature
 
     def curvature(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
-        return (np.abs(F - z) <= self.delta).astype(float)
+        # Only the rows within delta have any. Sharing it out keeps Newton's method stable.
+        weights = self.derivatives(F, z)[1]
+        return weights * (HUBER_QUANTILE / weights.mean())
 
     def error(self, F: np.ndarray, z: np.ndarray) -> np.ndarray:
         # Absolute, since delta changes, and errors of different rounds must compare.
@@ -109,7 +119,7 @@ class Huber(SquaredError):
 class Poisson(SquaredError):
     """exp(F) - y F."""
 
-    link, is_quadratic, scale = "log", False, 1.0
+    link, is_quadratic, scale, max_step = "log", False, 1.0, MAX_STEP
 
     def __init__(self, y: np.ndarray, weights: np.ndarray) -> None:
         self.mean = centre_and_scale(y, weights)[0]
@@ -122,7 +132,7 @@ class Poisson(SquaredError):
     def target(self, y: np.ndarray) -> np.ndarray:
         if (y < 0).any():
             raise ValueError("The Poisson loss needs y of 0 or more. Use another loss.")
-        return (y / self.mean).astype(np.float32)[None, :, None]
+        return (y / self.mean)[None, :, None]
 
     def derivatives(self, F: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rate = np.exp(np.minimum(F, MAX_LOG_RATE))
@@ -139,21 +149,28 @@ class Poisson(SquaredError):
 class LogLoss(SquaredError):
     """Minus the log of the true class's probability. Two classes share one score, the log odds."""
 
-    is_robust, is_quadratic, scale = True, False, 1.0
-    min_dispersion = 1.0  # Separable classes leave small gradients, but no less uncertainty.
+    is_robust, is_quadratic, has_dispersion, scale, max_step = True, False, False, 1.0, MAX_STEP
 
     def __init__(self, y: np.ndarray, weights: np.ndarray, n_classes: int) -> None:
         frequencies = np.bincount(y.astype(int), weights, n_classes) / weights.sum()
         logs = np.log(np.maximum(frequencies, MIN_FREQUENCY))
         self.classes = np.arange(n_classes) if n_classes > 2 else np.array([1])
         self.start = logs if n_classes > 2 else np.diff(logs)
+        self.shift = self.start[:, None, None]
+
+    def given_others(self, F: np.ndarray, output: int) -> "LogLoss":
+        binary = copy.copy(self)
+        if len(F) > 1:
+            others = np.delete(F + self.shift, output, axis=0)
+            binary.shift = self.shift[output] - logsumexp(others, axis=0)
+        return binary
 
     def target(self, y: np.ndarray) -> np.ndarray:
-        return (y == self.classes[:, None]).astype(np.float32)[:, :, None]
+        return (y == self.classes[:, None]).astype(float)[:, :, None]
 
     def _logs(self, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scores, and the log of the sum of their exponentials over all classes."""
-        F = F + self.start.astype(np.float32)[:, None, None]
+        F = F + self.shift
         if len(F) == 1:
             return F, np.maximum(F, 0) + np.log(1 + np.exp(-np.abs(F)))
         F -= F.max(axis=0)

@@ -4,7 +4,8 @@ The model is each round's amplitudes on the atoms. To predict, they are summed i
 term, each pair's one-feature parts are moved to the features' own tables, and the tables are read
 between their nodes. Saved models rely on those steps, so a change to them is a change of format.
 
-
+Those steps are linear. So the covariance is kept as rows of amplitudes too, and the variance of any
+effect, difference or prediction is the sum of its squares over those rows.
 """
 
 import math
@@ -12,20 +13,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
 from skewlearn._numba import compiled
+from skewlearn._threads import blocks
 from skewlearn.additive.basis import Axis, Basis
 from skewlearn.additive.purification import Factors, split_pair
+from skewlearn.additive.sample import CHUNK_ROWS
 
 MISSING, OTHER = -2, -1  # The last two nodes of every axis.
-TILT = 1e-8  # Of a pair's size, and the same.
+TILT = 1e-8  # Of a pair's size: more than rounding can take from a monotone sum.
 NEAR = 0.1  # Of a numeric axis: about the width of a pair's middling bumps.
+ROOT_ROWS = 64  # So many are made into tables at a time.
 BAND_QUANTILE = 0.975  # The upper edge of a 95% band,
 Z_95 = float(ndtri(BAND_QUANTILE))  # which lies so far from the effect.
 
@@ -50,9 +53,12 @@ class AdditiveModel:
     start: np.ndarray  # One for each output.
     scale: float
     dependence: list[Factors]  # For each pair, the weights under which it is purified.
-    # Of each table of `effects`, in units of `scale`. The oldest saved files have none.
+    # The standard error of each cell of `effects` that is independent of all others, in units of
+    # `scale`. In files that have no `roots` it is the whole, and the oldest have none.
     stderr: list[np.ndarray] | None = None
     directions: np.ndarray | None = None  # In which F must go along each feature, or 0.
+    roots: list[sparse.csr_array] | None = None  # The amplitudes' covariance is root' root.
+    n_rows: float = np.inf  # The effective number, over which the pairs were averaged.
 
     @property
     def axes(self) -> list[Axis]:
@@ -75,16 +81,16 @@ class AdditiveModel:
             @ self.amplitudes
         )
 
-    def term_amplitudes(self, n_rounds: int) -> Iterator[np.ndarray]:
-        """Each term's amplitudes and then its constant, after so many rounds."""
-        totals = (self.scale * self.totals(n_rounds)).T.tocsr()
-        # One at a time, since many classes make them large.
-        for columns in self.columns_by_term():
-            yield totals[columns].toarray()
+    def by_term(self, rows: sparse.csr_array) -> Iterator[np.ndarray]:
+        """Each term's amplitudes and then its constant, with a column for each of these rows."""
+        transposed = rows.T.tocsr()
+        for columns in self.columns_by_term():  # One at a time, since they can be large.
+            yield transposed[columns].toarray()
 
     def without_unused_atoms(self) -> "AdditiveModel":
-        """The same model in far fewer bytes: a feature's atoms that no round added are empty."""
-        uses = np.bincount(self.amplitudes.indices, minlength=self.amplitudes.shape[1])
+        """The same model in far fewer bytes: a feature's atoms that nothing uses are empty."""
+        used = np.concatenate([rows.indices for rows in [self.amplitudes, *(self.roots or ())]])
+        uses = np.bincount(used, minlength=self.amplitudes.shape[1])
         bases = []
         for basis, columns in zip(self.bases, self.columns_by_term(), strict=False):
             heights = basis.heights.copy()
@@ -98,13 +104,55 @@ class AdditiveModel:
         n_atoms = [math.prod(len(b.levels) for b in self.term_bases(term)) for term in self.terms]
         return [slice(*ends) for ends in pairwise(np.cumsum([0, *np.add(n_atoms, 1)]))]
 
+    @cached_property
     def standard_errors(self) -> list[np.ndarray]:
         """Those of each table of `effects`."""
         if self.stderr is None:
             raise ValueError(
                 "This model was saved by a release that had no bands. Fit it again to get them."
             )
-        return [self.scale * table.astype(float) for table in self.stderr]
+        variances = [table.astype(float) ** 2 for table in self.stderr]
+        for output, _, tables in self.deviations() if self.roots else ():
+            for t, table in tables.items():
+                variances[t][..., output] += np.sum(table**2, axis=-1)
+        return [self.scale * np.sqrt(total) for total in variances]
+
+    def deviations(self) -> Iterator[tuple[int, np.ndarray, dict[int, np.ndarray]]]:
+        """Independent parts of the error in `effects`, in units of `scale`, along the last axis.
+
+        Each has an output, an intercept and some terms' tables. Those of the posterior come first.
+        The others only move error from a pair to its feature, which gets the pair's mean over a
+        mere sample of the other feature.
+        """
+        if self.roots is None:
+            raise ValueError(
+                "This model was saved by a release that kept no covariance. Fit it again to get it."
+            )
+        for output, root in enumerate(self.roots):
+            for rows in blocks(root.shape[0], ROOT_ROWS):
+                intercept, tables = self._tables(root[rows])
+                yield output, intercept, dict(enumerate(tables))
+        for t in range(len(self.bases), len(self.terms)):
+            for output, side in np.ndindex(len(self.start), 2):
+                j, pure = self.terms[t][side], self.effects.tables[t][..., output] / self.scale
+                pure, weights = (np.moveaxis(x, side, 0) for x in (pure, self.purifying_weights(t)))
+                moved = pure * np.sqrt(
+                    weights / (weights.sum(1, keepdims=True) * self.n_rows + 1e-300)
+                )
+                own = read_curve(moved, self.pair_bases[j].positions)
+                yield output, np.zeros(1), {j: own, t: -np.stack([moved] * pure.shape[1], 1 - side)}
+
+    def score_errors(self, columns: list[np.ndarray]) -> np.ndarray:
+        """The standard error of each row's score, for a model of one output."""
+        positions, variances = self.locate(columns), np.zeros(len(columns[0]))
+        for _, intercept, tables in self.deviations():
+            for rows in blocks(len(variances), CHUNK_ROWS):
+                at = {j: x[rows] for j, x in positions.items()}
+                errors = sum((self.read(t, table, at) for t, table in tables.items()), intercept)
+                variances[rows] += np.sum(errors**2, axis=1)
+        for t, table in enumerate(self.stderr or ()):
+            variances += self.read(t, table.astype(float), positions)[:, 0] ** 2
+        return self.scale * np.sqrt(variances)
 
     def purifying_weights(self, t: int) -> np.ndarray:
         """The weights under which term t, a pair, averages to 0 along each of its features."""
@@ -121,10 +169,14 @@ class AdditiveModel:
         return self.effects_after(self.n_rounds)
 
     def effects_after(self, n_rounds: int) -> EffectTables:
-        """The tables, with each pair's one-feature parts moved out and every term centred."""
-        intercept = self.start.copy()
-        tables = []
-        for term, amplitudes in zip(self.terms, self.term_amplitudes(n_rounds), strict=True):
+        """The model after so many rounds."""
+        intercept, tables = self._tables(self.scale * self.totals(n_rounds), self.directions)
+        return EffectTables(self.start + intercept, tables)
+
+    def _tables(self, rows: sparse.csr_array, directions: np.ndarray | None = None) -> EffectTables:
+        """What each row of amplitudes makes, with pairs purified and every term centred."""
+        intercept, tables = np.zeros(rows.shape[0]), []
+        for term, amplitudes in zip(self.terms, self.by_term(rows), strict=True):
             intercept += amplitudes[-1]
             tables.append(_sum_atoms(self.term_bases(term), amplitudes[:-1]))
 
@@ -137,9 +189,9 @@ class AdditiveModel:
             for j, moved in zip(self.terms[t], parts, strict=True):
                 tables[j] += read_curve(moved, self.pair_bases[j].positions)
 
-        if self.directions is not None:
-            for j in np.flatnonzero(self.directions).tolist():
-                self._enforce_direction(tables, j, self.directions[j])
+        if directions is not None:
+            for j in np.flatnonzero(directions).tolist():
+                self._enforce_direction(tables, j, directions[j])
 
         for table, weights in zip(tables[:n_features], self.weights, strict=False):
             mean = weights @ table
@@ -164,18 +216,24 @@ class AdditiveModel:
         least = direction * tables[j][:n_known] + from_pairs
         tables[j][:n_known] = direction * (np.maximum.accumulate(least) - from_pairs)
 
-    def read(self, columns: list[np.ndarray], tables: list[np.ndarray]) -> Iterator[np.ndarray]:
-        """Each term's table at each row, with shape (rows, outputs)."""
-        fine = [axis.locate(column) for axis, column in zip(self.axes, columns, strict=True)]
-        coarse = {
-            j: read_curve(basis.positions[:, None], fine[j])[:, 0]
-            for j, basis in self.pair_bases.items()
+    def locate(self, columns: list[np.ndarray]) -> dict[int, np.ndarray]:
+        """The rows' positions on each feature's own axis."""
+        return {
+            j: axis.locate(x) for j, (axis, x) in enumerate(zip(self.axes, columns, strict=True))
         }
-        for term, table in zip(self.terms, tables, strict=True):
-            if len(term) == 1:
-                yield read_curve(table, fine[term[0]])
-            else:
-                yield _read_map(table, coarse[term[0]], coarse[term[1]])
+
+    def read(self, t: int, table: np.ndarray, positions: dict[int, np.ndarray]) -> np.ndarray:
+        """A table of term t at these positions, with a row for each."""
+        if len(self.terms[t]) == 1:
+            return read_curve(table, positions[t])
+        return _read_map(
+            table, *(on_pair_axis(self.pair_bases[j], positions[j]) for j in self.terms[t])
+        )
+
+
+def on_pair_axis(basis: Basis, positions: np.ndarray) -> np.ndarray:
+    """Positions on a feature's own axis, as those on the coarser one of its pairs."""
+    return read_curve(basis.positions[:, None], positions)[:, 0]
 
 
 def _nearness(axis: Axis) -> np.ndarray:
@@ -213,30 +271,3 @@ def _read_map(table: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.nd
             far = table[next_i, j, k] + past_j * (table[next_i, next_j, k] - table[next_i, j, k])
             out[row, k] = near + past_i * (far - near)
     return out
-
-
-def effect_table(
-    model: AdditiveModel, t: int, names: list[str], outputs: list[int], classes: Any
-) -> Any:
-    """Term t, whose features have these names. `classes` name the outputs, if there are several."""
-    mass, axes = model.weights[t], [basis.axis for basis in model.term_bases(model.terms[t])]
-    margins = [mass] if len(axes) == 1 else [mass.sum(axis=1), mass.sum(axis=0)]
-    listed = [_listed_nodes(axis, margin) for axis, margin in zip(axes, margins, strict=True)]
-    output, *nodes = (grid.ravel() for grid in np.meshgrid(outputs, *listed, indexing="ij"))
-
-    effect = model.effects.tables[t][(*nodes, output)]
-    margin = Z_95 * model.standard_errors()[t][(*nodes, output)]
-    results = {"effect": effect, "lower": effect - margin, "upper": effect + margin}
-    results["share"] = mass[tuple(nodes)]
-    columns = {"class": classes[output]} if len(outputs) > 1 else {}
-    for name, axis, at in zip(names, axes, nodes, strict=True):
-        while name in results or name in columns:
-            name += " (value)"
-        values = axis.node_values()[at]
-        columns[name] = pd.DatetimeIndex(values, tz="UTC") if axis.has_zone else values
-    return pd.DataFrame(columns | results)
-
-
-def _listed_nodes(axis: Axis, margin: np.ndarray) -> np.ndarray:
-    """The nodes in their natural order, then missing and other labels if any row had them."""
-    return np.append(axis.nodes_in_order(), axis.n_known + np.flatnonzero(margin[axis.n_known :]))

@@ -1,286 +1,294 @@
-"""One feature's posterior, under a normal prior whose variances are set by empirical Bayes.
+"""The posterior of all the amplitudes, by Laplace's method, with a sandwich covariance.
 
-    f = constant + sum_k a_k curve_k + s,    a_k ~ N(0, v_k),    s_i ~ N(0, d_i) at each node i.
+The mode minimises the loss plus sum_k P_k a_k^2 / 2, where P_k = d_k / v_k is atom k's dispersion
+over its prior variance. With G the Gram matrix under the loss's curvature, and J the covariance of
+the atoms' sums against the gradient,
 
-The data are a mean m_i at each node, of precision p_i. A node's own amplitude s_i acts as more
-noise on that mean, which leaves it the precision p_i / (1 + p_i d_i). So the linear system is only
-as large as the number of curves with v_k > 0, even for 20,000 labels.
+    covariance = A^-1 (J + diag(d P)) A^-1,    A = G + diag(P),
 
-To learn the variances, fit under the present ones, give each group of amplitudes the new variance
+which is d A^-1 if J = d G. For the bands, the prior also has room for the atoms not selected.
 
-    v = (sum of squared amplitudes) / (sum of their degrees of freedom + a penalty),
-
-and repeat. Without the penalty that is MacKay's update, whose fixed points are those of the
-marginal likelihood. With it, a group that fits no better than noise falls to 0 and is dropped.
-
-A bump's group is its neighbours on the same level, so that a curve can be sharp in one place and
-smooth in another. Each trend is a group, and the single nodes together are one. An outlying node
-also gets a variance of its own.
+A is formed only for the atoms that overlap most, and taken as diagonal for the others. It then
+preconditions conjugate gradients, which find the mode of them all, in every lane.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
-from skewlearn.additive.basis import Basis, count_curves
+from skewlearn.additive import loops, monotone
+from skewlearn.additive.boosting import Booster, complexity, first_scores
+from skewlearn.additive.dictionary import Atoms
+from skewlearn.additive.loops import LANES, TINY
+from skewlearn.additive.noise import GradientNoise
+from skewlearn.additive.prior import AmplitudePrior
 
-# A prior may be this many times wider than the data's own variance. More would not change the fit,
-# and the factorisation would lose its pivots to rounding.
-MAX_PRIOR_RATIO = 1e11
-TINY = 1e-300  # Turns 0 / 0 into 0.
-
-N_UPDATES = 7  # By then the amplitudes of noise have gone, and the others hardly move.
-WINDOW = 2.0  # The standard deviation, in bumps, of the window over a bump's neighbours.
-# One amplitude outlives a penalty c if it is sqrt(c) + sqrt(c + 1) standard errors from 0.
-LINE_PENALTY = 0.2  # That is 1.5 for the line,
-PENALTY = 0.7  # 2.1 for a bump,
-OUTLYING_PENALTY, OUTLYING_Z = 3, 3.7  # and 3.7 for a node, which is one of many.
-NARROW_PENALTY = 0.3  # More for each level past the open ones, which doubles the candidates.
-# A variance is dropped under this fraction of the sampling variance; at the end, under the next.
-NEGLIGIBLE, SLIGHT = 0.03, 0.2
-
-# The search starts wide, so that narrow bumps get only what wide ones cannot fit. Levels up to 3
-# start from the effect's variance, an eighth of it for each level; and every bump from a tenth of
-# its neighbours' squares in the booster.
-OPEN_LEVELS, LEVEL_DECAY, BOOSTED_FRACTION = 3, 8.0, 0.1
-LEAST_SIZE = 3  # In sampling variances. Even an effect that the booster left out starts so large.
-CURVES_FIRST = 3  # For the same reason, so many updates pass before the nodes may share a variance.
-# They do if their residuals' chi-squared has so high a z-score. Labels have no other way to differ.
-ROUGH_VALUES, ROUGH_LABELS = 2.5, 1.0
-
-# The variance floor extends to bumps of this level, and is at most what so many rows would leave.
-FLOOR_LEVELS, FLOOR_ROWS = 4, 3
+# In an atom's sampling variances: with a smaller prior variance it is left at 0, or out of A.
+MIN_ACTIVE, MIN_JOINT = 0.02, 0.2
+MAX_JOINT = 160  # The atoms in A. Forming it takes this many squared operations for each row.
+DAMPING = 1e-11  # Of an atom's sum of squares. With less, A would lose its pivots to rounding.
+N_UPDATES = 10  # Of the variances. By then those of noise have gone, and the others hardly move.
+MAX_STEPS, TOLERANCE = 8, 0.002  # Of conjugate gradients: a squared error for each atom, over d.
 
 
-class AmplitudePrior(NamedTuple):
-    """The variance of each curve's amplitude, and of each node's own."""
+class Covariance(NamedTuple):
+    """One output's covariance: root' root for the amplitudes, plus a variance at each cell."""
 
-    curves: np.ndarray
-    nodes: np.ndarray
-
-
-class PosteriorMean(NamedTuple):
-    """The posterior mean: the whole effect at the nodes, and its parts."""
-
-    values: np.ndarray
-    curves: np.ndarray
-    nodes: np.ndarray
+    root: sparse.csr_array
+    variances: list[np.ndarray]
 
 
-class EffectPosterior:
-    """Given each curve's heights (a row for each), the prior and each node's precision."""
+class Hessian(NamedTuple):
+    """A, as the inverse Cholesky factor of the `joint` atoms' block and the diagonal of all."""
 
-    def __init__(self, curves: np.ndarray, prior: AmplitudePrior, precisions: np.ndarray) -> None:
-        self.prior, self.precisions = prior, precisions
-        self.used = np.flatnonzero(prior.curves)
-        # The fraction of a node's residual that its own amplitude does not absorb.
-        self._left = 1 / (1 + precisions * prior.nodes)
-        self._weights = precisions * self._left
-        self._total = self._weights.sum() + TINY
+    joint: np.ndarray
+    whitener: np.ndarray
+    diagonal: np.ndarray
+    precisions: np.ndarray
 
-        # A flat prior on the constant is the same as centring the curves.
-        heights = curves[self.used]
-        heights -= (heights @ self._weights / self._total)[:, None]
-        self._stds = np.sqrt(np.minimum(prior.curves[self.used], MAX_PRIOR_RATIO / self._total))
-        heights *= self._stds[:, None]
-        weighted = heights * np.sqrt(self._weights)
-        self._whitener = _inverse_root(weighted @ weighted.T + np.eye(len(heights)))
-        self._root = self._whitener @ heights  # The curves' sum has covariance root' root.
+    def solve(self, x: np.ndarray) -> np.ndarray:
+        solution = x / self.diagonal[:, None]
+        solution[self.joint] = self.whitener.T @ (self.whitener @ x[self.joint])
+        return solution
 
-    def fit(self, means: np.ndarray) -> PosteriorMean:
-        """The fit to the nodes' means, or to each row of several such."""
-        weighted = means * self._weights
-        whitened = weighted @ self._root.T
-        smooth = weighted.sum(axis=-1, keepdims=True) / self._total + whitened @ self._root
-        amplitudes = np.zeros((*means.shape[:-1], len(self.prior.curves)))
-        amplitudes[..., self.used] = self._stds * (whitened @ self._whitener)
-        own = (1 - self._left) * (means - smooth)
-        return PosteriorMean(smooth + own, amplitudes, own)
-
-    def degrees_of_freedom(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each curve and each node, the fraction of its prior variance that the data remove."""
-        of_curves = np.zeros(len(self.prior.curves))
-        of_curves[self.used] = 1 - np.einsum("ij,ij->j", self._whitener, self._whitener)
-        smooth_variances = np.einsum("ij,ij->j", self._root, self._root) + 1 / self._total
-        of_nodes = (1 - self._left) * (1 - self._weights * smooth_variances)
-        return np.maximum(of_curves, 0), np.maximum(of_nodes, 0)
-
-    def covariance(self) -> tuple[np.ndarray, np.ndarray]:
-        """R and t, where the effect's covariance between nodes is R' R + diag(t)."""
-        constant = np.full(len(self._left), self._total**-0.5)
-        return np.vstack([self._root, constant]) * self._left, self.prior.nodes * self._left
+    def degrees_of_freedom(self) -> np.ndarray:
+        """For each atom, the fraction of its prior variance that the data remove."""
+        inverse = 1 / self.diagonal
+        inverse[self.joint] = np.einsum("ij,ij->j", self.whitener, self.whitener)
+        return np.maximum(1 - self.precisions * inverse, TINY)
 
 
-def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor. SciPy's checks would cost more than the arithmetic."""
-    if not len(matrix):
-        return matrix
-    return lapack.dtrtri(lapack.dpotrf(matrix, lower=True)[0], lower=True)[0]
+class AmplitudePosterior:
+    """That of one output, given the others. Its `amplitudes` and scores F start as boosted."""
 
+    variances: np.ndarray  # The prior's, and
+    is_active: np.ndarray  # whether each is worth fitting.
 
-class Atoms(NamedTuple):
-    """A feature's basis as its curves, which come first, and the nodes with atoms of their own."""
+    def __init__(self, booster: Booster, output: int, forced: list[int]) -> None:
+        self.booster, self.output, self.F = booster, output, booster.F[output]
+        self.sample, self.dictionary = sample, dictionary = booster.sample, booster.dictionary
+        self.loss, self.z = sample.loss.given_others(booster.F, output), sample.z[[output]]
+        self.start = first_scores(sample.rows, sample.constants[[output]])[0]
+        slopes, curvatures = self._derivatives()
+        self.noise = GradientNoise(booster, output, slopes, curvatures)
 
-    curves: np.ndarray
-    levels: np.ndarray
-    singles: np.ndarray
+        # At the lasso's solution an atom's gradient is its threshold. Boosting may lag behind that.
+        boosted, g = booster.amplitudes[output], self._weighted(slopes)
+        parts = zip(dictionary.terms, dictionary.slices, strict=True)
+        sums = (term.sums(term.gradient(output, boosted[own], g))[:, 0] for term, own in parts)
+        cutoffs = dictionary.gather(map(complexity, dictionary.terms)) * booster.threshold
+        cutoffs *= np.sqrt(self.noise.information + booster.ridge * booster.fraction)
+        gradient = np.maximum(np.abs(dictionary.gather(sums)), cutoffs)
+        mean = boosted @ np.full(LANES, 1 / LANES) * dictionary.is_selectable
+        self.prior = AmplitudePrior(
+            dictionary, self.noise, mean, gradient, booster.threshold, forced
+        )
 
-    @classmethod
-    def of(cls, basis: Basis) -> "Atoms":
-        n_curves, n_atoms = count_curves(basis), np.isfinite(basis.levels).sum()
-        singles = basis.heights.indices[basis.heights.indptr[n_curves:n_atoms]]
-        return cls(basis.heights[:n_curves].toarray(), basis.levels[:n_curves], singles)
+        self.amplitudes, self.is_active = boosted.copy(), np.ones(len(boosted), bool)
+        self._use_prior()
+        gaps = self.F - self._scores(self.is_active)
+        self.amplitudes[dictionary.constant] += np.average(gaps, 0, self.noise.h + TINY)
 
+    def fit(self, reported: np.ndarray | None = None) -> Covariance:
+        """Find the mode, and return the second moment about it, or about `reported` amplitudes."""
+        boosted = self.F
+        self._learn_prior()
+        slopes, curvatures = self._derivatives()
+        self.noise = noise = GradientNoise(self.booster, self.output, slopes, curvatures)
+        unselected = self.prior.unselected(self.amplitudes[:, 0], noise)
+        self.prior.complete(self._stacking_weight(boosted, slopes, curvatures), unselected, noise)
+        self._use_prior()
 
-def learn_prior(
-    atoms: Atoms,
-    amplitudes: np.ndarray,
-    residuals: np.ndarray,
-    means: np.ndarray,
-    precisions: np.ndarray,
-    n_observations: float,
-) -> tuple[AmplitudePrior, float]:
-    """The prior for the nodes' means, and the factor by which the noise was misjudged.
+        wide = self.prior.widened(unselected, noise)
+        is_strong = wide * noise.information > MIN_JOINT * noise.dispersions
+        meat = self._form_joint(wide * is_strong, noise.row_variances(self._leverages()))
+        self._solve(self.is_active)
+        free = self.amplitudes.copy()
+        if self.booster.directions.any():
+            self._constrain()
+        amplitudes, F = self.amplitudes, self.F
 
-    The search starts from the booster's `amplitudes`, whose `residuals` to the means gave the noise
-    that `precisions` assume.
-    """
-    n_curves = len(atoms.curves)
-    within_nodes = max(n_observations - precisions @ residuals**2, 0)  # Which no curve can change.
-    size = (centred_squares(means - residuals, precisions) + LEAST_SIZE) / (precisions.sum() + TINY)
-    curves = _CurveVariances(atoms, amplitudes[:n_curves], size, precisions)
-    nodes = _NodeVariances(atoms.singles, amplitudes[n_curves:], precisions)
-    if not n_curves:
-        nodes.shared = _roughness(means, precisions, ROUGH_LABELS)
+        self.amplitudes, self.variances = free, wide
+        hessian = self._newton(self.is_active | is_strong, self.start, max_steps=1)
+        shift = self.amplitudes[:, 0] - (amplitudes[:, 0] if reported is None else reported)
+        self.amplitudes, self.F = amplitudes, F
+        root = sparse.vstack([self._root(hessian, meat), sparse.csr_array(shift[None])], "csr")
+        return Covariance(root, self._independent_variances())
 
-    noise = 1.0
-    for update in range(1, N_UPDATES + 1):
-        prior = AmplitudePrior(curves.variances, nodes.variances())
-        posterior = EffectPosterior(curves.heights, prior, precisions / noise)
-        fit, (curve_dof, node_dof) = posterior.fit(means), posterior.degrees_of_freedom()
-        residuals = means - fit.values
+    def _learn_prior(self) -> None:
+        """Update the variances of the features' atoms, with the pairs held as boosted."""
+        is_own = self.dictionary.is_own
+        self._form_joint(self.variances * (self.is_active & is_own))
+        base = self._scores(self.is_active & ~is_own)
+        for _ in range(N_UPDATES):
+            is_free, dof = self.is_active & is_own, np.zeros(len(is_own))
+            dof[is_free] = self._newton(is_free, base, n_lanes=1).degrees_of_freedom()
+            self.prior.update(self.amplitudes[:, 0], dof, self.noise)
+            self._use_prior()
+        self._newton(self.is_active & is_own, base)
 
-        # One more observation, of the noise first assumed, keeps an exact fit from making it 0.
-        free = max(n_observations - 1 - curve_dof.sum() - node_dof.sum(), 0)
-        noise = (within_nodes + precisions @ residuals**2 + 1) / (free + 1)
-        curves.update(fit.curves, curve_dof, noise)
-        nodes.update(fit.nodes, node_dof, noise)
-        if update == CURVES_FIRST:
-            nodes.take_up(residuals, noise)
-        if update >= CURVES_FIRST and not (curves.variances.any() or nodes.variances().any()):
-            break
-    return AmplitudePrior(curves.final(noise), nodes.final(noise)), noise
+    def _stacking_weight(
+        self, boosted: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray
+    ) -> float:
+        """How far back to the boosted scores the held-out rows would go, less two standard errors.
 
+        It is large where much fine detail helps, though none of it is significant by itself.
+        """
+        if self.sample.rows.groups is not None:  # Such detail would mostly name the groups.
+            return 0.0
+        gaps = boosted - self.F
+        gains = -np.einsum("rl,rl,rl->r", slopes, gaps, self.sample.held)
+        curvature = np.vdot(curvatures * gaps**2, self.sample.held) + TINY
+        return float(np.clip((gains.sum() - 2 * np.linalg.norm(gains)) / curvature, 0, 1))
 
-class _CurveVariances:
-    """Those of the candidate curves, which are seldom more than a quarter of all."""
+    def _root(self, hessian: Hessian, meat: np.ndarray) -> sparse.csr_array:
+        """A square root of the joint atoms' sandwich covariance, given their J."""
+        meat += self.noise.cluster_covariance(self.joint)
+        of_prior = self.noise.dispersions[self.joint] * hessian.precisions[hessian.joint]
+        meat += np.diag(of_prior + DAMPING * meat.diagonal())
+        root, n = (hessian.whitener @ np.linalg.cholesky(meat)).T @ hessian.whitener, len(meat)
+        parts = root.ravel(), np.tile(self.joint, n), n * np.arange(n + 1)
+        return sparse.csr_array(parts, shape=(n, len(self.variances)))
 
-    def __init__(
-        self, atoms: Atoms, boosted: np.ndarray, size: float, precisions: np.ndarray
-    ) -> None:
-        first = _first_variances(atoms.levels, boosted, size)
-        information = centred_squares(atoms.curves, precisions)
-        self.is_tried = first * information > NEGLIGIBLE
-        tried = np.flatnonzero(self.is_tried)
-        self.heights, self.variances = atoms.curves[tried], first[tried]
-        self.information = information[tried]
-        self.windows = _windows(tuple(atoms.levels))[np.ix_(tried, tried)]
-        self.penalties = np.where(tried == 0, LINE_PENALTY, PENALTY)
-        self.penalties += NARROW_PENALTY * np.maximum(atoms.levels[tried] - OPEN_LEVELS, 0)
+    def _independent_variances(self) -> list[np.ndarray]:
+        """What the other atoms add at each cell of each term."""
+        dictionary, noise, tables = self.dictionary, self.noise, []
+        alone = self.variances / (1 + self.variances * noise.information / noise.dispersions)
+        alone[self.joint] = 0
+        means = noise.means * dictionary.is_own  # A feature's effect is centred.
+        per_atom = np.zeros((len(alone), LANES))
+        per_atom[:, 0], per_atom[:, 1] = alone, alone * means
+        # A value never seen has no atom, and is as uncertain as the prior makes a typical one.
+        typical = dictionary.term_sums(self.variances * noise.squares) / noise.total
+        for t, (term, own) in enumerate(zip(dictionary.terms, dictionary.slices, strict=True)):
+            given = per_atom[own][term.atoms], term.atoms
+            table = loops.to_cells(*given, term.sides(2, np.float64))[:, 0]
+            if t < dictionary.n_features:
+                table += alone[own] @ means[own] ** 2
+                table -= 2 * loops.to_cells(*given, term.sides(1, np.float64))[:, 1]
+                axis, of_labels = term.bases[0].axis, self.variances[own][dictionary.is_label[own]]
+                table[axis.n_known + axis.has_missing :] = of_labels.max(initial=typical[t])
+            tables.append(np.maximum(table, 0).reshape(term.shape))
+        return tables
 
-    def update(self, amplitudes: np.ndarray, dof: np.ndarray, noise: float) -> None:
-        self.variances = self.windows @ amplitudes**2 / (self.windows @ dof + self.penalties)
-        self.variances[self.variances * self.information < NEGLIGIBLE * noise] = 0
+    def _derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's slope and curvature at each row, in each lane."""
+        F = self.F[None]
+        self.loss.adapt(F, self.z, self.sample.rows.weights)
+        return self.loss.derivatives(F, self.z)[0][0], self.loss.curvature(F, self.z)[0]
 
-    def final(self, noise: float) -> np.ndarray:
-        of_all = np.zeros(len(self.is_tried))
-        is_kept = self.variances * self.information > SLIGHT * noise
-        of_all[self.is_tried] = self.variances * is_kept
-        return of_all
+    def _weighted(self, per_row: np.ndarray) -> np.ndarray:
+        return (per_row * self.sample.train).astype(np.float32)
 
+    def _use_prior(self) -> None:
+        self.variances, was_active = self.prior.variances(), self.is_active
+        self.is_active = (
+            self.variances * self.noise.information > MIN_ACTIVE * self.noise.dispersions
+        )
+        self.is_active[self.dictionary.constant] = True
+        self.amplitudes[was_active & ~self.is_active] = 0
 
-class _NodeVariances:
-    """A variance that the single nodes share, and for outlying nodes, one of their own."""
+    def _precisions(self, columns: np.ndarray) -> np.ndarray:
+        """P. The intercept has a flat prior."""
+        variances = np.where(columns == self.dictionary.constant, np.inf, self.variances[columns])
+        return self.noise.dispersions[columns] / variances
 
-    def __init__(self, singles: np.ndarray, boosted: np.ndarray, precisions: np.ndarray) -> None:
-        self.precisions, self.shared = precisions, 0.0
-        self.has_atom, self.own = np.zeros(len(precisions), bool), np.zeros(len(precisions))
-        self.has_atom[singles], self.own[singles] = True, boosted[: len(singles)] ** 2
+    def _scores(self, is_counted: np.ndarray) -> np.ndarray:
+        atoms, F = Atoms(self.dictionary, is_counted), self.start.copy()
+        atoms.add_to(F, self.amplitudes[atoms.columns])
+        return F
 
-    def variances(self) -> np.ndarray:
-        return (self.shared + self.own) * self.has_atom
+    def _leverages(self) -> np.ndarray:
+        """Each row's, were the atoms orthogonal."""
+        atoms, spread = Atoms(self.dictionary, self.is_active), np.zeros(self.F.shape, np.float32)
+        diagonal = self.noise.information[atoms.columns] + self._precisions(atoms.columns)
+        atoms.add_to(spread, np.tile(1 / diagonal[:, None], LANES), power=2)
+        return self.noise.h * spread[:, 0]
 
-    def update(self, amplitudes: np.ndarray, dof: np.ndarray, noise: float) -> None:
-        # The two variances split a node's amplitude, and its degrees of freedom, in proportion.
-        part = self.own / (self.shared + self.own + TINY)
-        self.shared = np.sum((amplitudes * (1 - part)) ** 2) / (dof @ (1 - part) + LINE_PENALTY)
-        self.own = (amplitudes * part) ** 2 / (dof * part + OUTLYING_PENALTY)
-        self.own[self.own * self.precisions < NEGLIGIBLE * noise] = 0
+    def _form_joint(self, variances: np.ndarray, *row_variances: np.ndarray) -> np.ndarray:
+        """Choose the atoms in A, and form their Gram matrix. Returns J, given the rows' parts."""
+        signal = variances * self.noise.information
+        overlap = signal / (signal + self.noise.dispersions) / self.dictionary.n_peers
+        overlap[self.dictionary.constant] = np.inf
+        eligible, is_joint = np.flatnonzero(overlap), np.zeros(len(overlap), bool)
+        is_joint[eligible[np.argsort(-overlap[eligible], kind="stable")[:MAX_JOINT]]] = True
+        atoms, roots = Atoms(self.dictionary, is_joint), np.sqrt([self.noise.h, *row_variances])
+        grams = np.zeros((len(roots), len(atoms.columns), len(atoms.columns)))
+        for rows, design in atoms.design(len(self.F)):
+            for gram, root in zip(grams, roots, strict=True):
+                weighted = design * root[rows, None]
+                gram += weighted.T @ weighted
+        self.joint, self.gram = atoms.columns, grams[0]
+        return grams[-1]
 
-    def take_up(self, residuals: np.ndarray, noise: float) -> None:
-        """Start on what the curves have left, if that is more than noise."""
-        is_outlying = self.precisions * residuals**2 > OUTLYING_Z**2 * noise
-        self.own = np.where(is_outlying, np.maximum(self.own, residuals**2), self.own)
-        others = self.precisions * ~is_outlying / noise
-        self.shared = self.shared or _roughness(residuals, others, ROUGH_VALUES)
+    def _newton(
+        self,
+        is_free: np.ndarray,
+        base: np.ndarray,
+        n_lanes: int = LANES,
+        max_steps: int = MAX_STEPS,
+    ) -> Hessian:
+        """One Newton step for some atoms, on top of base scores, until so many lanes converge."""
+        atoms, noise, self.F = Atoms(self.dictionary, is_free), self.noise, base.copy()
+        columns, kept = atoms.columns, is_free[self.joint]
+        tables = atoms.add_to(self.F, self.amplitudes[columns])
+        g, h = map(self._weighted, self._derivatives())
+        precisions = self._precisions(columns)
+        residual = -precisions[:, None] * self.amplitudes[columns]
+        residual -= atoms.sums(self.output, g, tables, is_change=False)
 
-    def final(self, noise: float) -> np.ndarray:
-        self.own *= self.own * self.precisions > SLIGHT * noise
-        self.shared *= self.shared * self.precisions.max() > NEGLIGIBLE * noise
-        return self.variances()
+        precisions += DAMPING * noise.squares[columns]
+        joint = np.searchsorted(columns, self.joint[kept])
+        block = self.gram[kept][:, kept] + np.diag(precisions[joint])
+        whitener = lapack.dtrtri(lapack.dpotrf(block, lower=True)[0], lower=True)[0]
+        hessian = Hessian(joint, whitener, noise.information[columns] + precisions, precisions)
 
+        step, direction, last, moved = 0 * residual, 0 * residual, np.ones(LANES), 0 * g
+        for n_steps in range(max_steps):
+            solved = hessian.solve(residual)
+            size = np.einsum("ij,ij->j", residual, solved)
+            if n_steps and size[:n_lanes].max() < TOLERANCE * len(columns) * noise.dispersion:
+                break
+            direction *= size / (last + TINY**2)
+            direction += solved
+            tables, last = atoms.add_to(change := 0 * g, direction), size
+            product = precisions[:, None] * direction
+            product += atoms.sums(self.output, h * change, tables, is_change=True)
+            length = size / (np.einsum("ij,ij->j", direction, product) + TINY**2)
+            step += length * direction
+            residual -= length * product
+            moved += length.astype(np.float32) * change
+        shorter = 1 / max(float(np.abs(moved).max()) / self.loss.max_step, 1)
+        self.amplitudes[columns] += shorter * step
+        self.F += shorter * moved
+        return hessian
 
-def with_variance_floor(
-    atoms: Atoms,
-    prior: AmplitudePrior,
-    precisions: np.ndarray,
-    row_variance: float,
-    variance_floor: float,
-    decay: float = 0.5,
-) -> AmplitudePrior:
-    """The prior, with room for an effect too weak to have been found.
+    def _solve(self, is_free: np.ndarray) -> None:
+        """Find the mode of these atoms, with the others where they are."""
+        base = self._scores(~is_free & (np.abs(self.amplitudes) @ np.ones(LANES) > 0))
+        for _ in range(1 if self.loss.is_quadratic else 2):
+            self._newton(is_free, base)
 
-    Each wide curve gains `variance_floor` times its sampling variance, times `decay` for each
-    level. That is capped where few rows inform the curve.
-    """
-    if not variance_floor:
-        return prior
-    wide = np.flatnonzero(atoms.levels <= FLOOR_LEVELS)
-    information = centred_squares(atoms.curves[wide], precisions) + FLOOR_ROWS / row_variance
-    variances = prior.curves.copy()
-    variances[wide] += variance_floor * decay ** atoms.levels[wide] / information
-    return prior._replace(curves=variances)
-
-
-def centred_squares(curves: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each curve's weighted sum of squares about its mean."""
-    return np.maximum(curves**2 @ weights - (curves @ weights) ** 2 / (weights.sum() + TINY), 0)
-
-
-def _first_variances(levels: np.ndarray, boosted: np.ndarray, variance: float) -> np.ndarray:
-    """From the booster's amplitudes, and the variance of the effect that they make."""
-    windows = _windows(tuple(levels))
-    wide = 4 * variance * LEVEL_DECAY**-levels * (levels <= OPEN_LEVELS)  # A curve's is about 1/4.
-    wide = wide + boosted**2 * (levels == 0)
-    return wide + BOOSTED_FRACTION * (windows @ boosted**2) / windows.sum(axis=1)
-
-
-def _roughness(residuals: np.ndarray, precisions: np.ndarray, n_stds: float) -> float:
-    """The nodes' variance beyond their noise, or 0 unless its z-score reaches `n_stds`."""
-    dof = np.count_nonzero(precisions) - 1
-    excess = centred_squares(residuals, precisions) - dof
-    if dof < 1 or excess < n_stds * np.sqrt(2 * dof):
-        return 0.0
-    return float(excess / (precisions.sum() - precisions @ precisions / precisions.sum() + TINY))
-
-
-@cache
-def _windows(levels: tuple[float, ...]) -> np.ndarray:
-    """How much each curve (column) counts in each curve's group (row)."""
-    level, place = np.array(levels), np.arange(len(levels))
-    nearness = np.exp(-0.5 * np.minimum(((place[:, None] - place) / WINDOW) ** 2, 100))
-    return np.where(
-        level > 0, np.maximum(nearness, level == 1) * (level[:, None] == level), np.eye(len(levels))
-    )
+    def _constrain(self) -> None:
+        """Make the worst violator monotone, refit the terms that are still free, and repeat."""
+        dictionary, directions = self.dictionary, self.booster.directions
+        is_free, is_open = self.is_active.copy(), directions != 0
+        while True:
+            h = self._weighted(self._derivatives()[1])
+            changes = monotone.corrections(dictionary, self.amplitudes, h, directions)
+            harm = np.zeros(len(directions))
+            for t, change in changes.items():
+                term = dictionary.terms[t]
+                harm[list(term.features)] += term.tabulate(h)[:, 0] @ change[:, 0] ** 2
+            worst = np.argmax(harm * is_open)
+            is_last = not (is_open[worst] and harm[worst] > self.noise.dispersion)
+            for t, change in changes.items():
+                if is_last or worst in dictionary.terms[t].features:
+                    monotone.apply(dictionary, t, change, self.amplitudes, self.F)
+                    is_free[dictionary.starts[t] : dictionary.starts[t + 1] - 1] = False
+            if is_last:
+                return
+            is_open[worst] = False
+            self._solve(is_free)

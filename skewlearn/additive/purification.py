@@ -48,20 +48,6 @@ def independent_weights(frequencies: np.ndarray) -> Factors:
     return frequencies.sum(axis=1)[:, None], frequencies.sum(axis=0)[:, None]
 
 
-def averaging_variances(pure: np.ndarray, weights: np.ndarray, side: int) -> np.ndarray:
-    """At each node of one side, the rows' number times the variance of the pair's mean there.
-
-    That mean passes to the feature, and it is taken over a sample of the other feature's values.
-    Where the weights follow a dependence, only the rows of one soft group are in that sample.
-    """
-    margin, others = weights.sum(axis=1 - side), weights.sum(axis=side)
-    is_independent = np.allclose(
-        np.moveaxis(weights, side, 0), np.outer(margin, others), atol=1e-12
-    )
-    n_groups = 1 if is_independent else min(np.count_nonzero(margin), MAX_GROUPS)
-    return n_groups * np.sum(weights * pure**2, axis=1 - side) / (margin + TINY)
-
-
 def _memberships(axis: Axis, counts: np.ndarray) -> np.ndarray:
     """Each node's (row's) membership of each group (column)."""
     n_values = len(axis.values)

@@ -20,7 +20,7 @@ from skewlearn._validation import duplicates
 from skewlearn._validation.classes import encode_labels, read_labels
 from skewlearn._validation.duplicates import DistinctRows, hash_rows, reshuffled
 from skewlearn._validation.weights import Wholeness, are_heavy, effective_sizes, stratified_folds
-from skewlearn.additive.basis import MAX_LABELS, MAX_NODES
+from skewlearn.additive.basis import MAX_LABELS
 
 CHUNK_ROWS = 2**14  # A block's columns stay in the processor's cache, and its sums suit float32.
 
@@ -34,7 +34,7 @@ BUCKET_BITS = 14
 FREQUENT = 4 / 2**BUCKET_BITS  # A fraction of the weight that ordinary buckets seldom reach.
 COMMON_ROWS = 8  # A value with so many rows in the uniform sample needs no more.
 ROWS_PER_VALUE = 16  # Two for each fold, or so.
-FIRST_LOOK = 2 * MAX_NODES  # So many rows mostly show a column to be a range, and save a sort.
+FEW_VALUES = 256  # A numeric column with more is a range.
 MAX_UNSORTED = 256  # Of a column's rare rows. So few are cheaper to carry along than to sort.
 EXTRA_ROWS = 2**15  # For all the rare values together, unless that is less than one row each.
 
@@ -80,7 +80,9 @@ def make_rows(
     return rows if weights.all() else rows.take(np.flatnonzero(weights))
 
 
-def draw_sample(chunks: Chunks, weight_type: str, *, y_is_class: bool = False) -> Sample:
+def draw_sample(
+    chunks: Chunks, weight_type: str, *, y_is_class: bool = False, may_sample: bool = True
+) -> Sample:
     """The distinct rows with the lowest hashes, and the `rare` ones that those would miss.
 
     A row that was surer to be drawn stands for fewer others, and its weight is cut to match.
@@ -100,17 +102,16 @@ def draw_sample(chunks: Chunks, weight_type: str, *, y_is_class: bool = False) -
         distinct = DistinctRows(X, rows.y, rows.weights, rows.copies, y_is_class)
         return effective_sizes(weight_type, distinct, Wholeness(*wholeness))[1]
 
-    cutoff = keys[:SAMPLE_ROWS][-1]
+    cutoff = keys[:SAMPLE_ROWS][-1] if may_sample else np.iinfo(np.uint64).max
     rows = _gather(chunks, lambda keys: keys <= cutoff)
-    if len(keys) <= SAMPLE_ROWS:
+    if len(keys) <= SAMPLE_ROWS or not may_sample:
         return Sample(rows, sizes(rows), True)
 
     extra, probabilities = extra_rows(chunks, rows, buckets)
     rows = _merge([rows, _gather(chunks, partial(are_among, extra[extra > cutoff]))])
     base_probability, cuts = float(keys[-1]) / N_KEYS, np.ones(len(rows.y))
     cuts[np.searchsorted(rows.keys, extra)] = np.minimum(base_probability / probabilities, 1)
-    n_effective = np.maximum(sizes(rows) * cuts, 1)
-    return Sample(rows._replace(weights=rows.weights * cuts), n_effective, False)
+    return Sample(rows._replace(weights=rows.weights * cuts), sizes(rows) * cuts, False)
 
 
 def _lowest(*keys: np.ndarray) -> np.ndarray:
@@ -129,7 +130,8 @@ def _gather(chunks: Chunks, are_wanted: Callable[[np.ndarray], np.ndarray]) -> R
 
     def combine(one: list[Rows], other: list[Rows]) -> list[Rows]:
         parts = one + other  # Merging is slow, so it waits until copies have piled up.
-        return [_merge(parts)] if sum(len(part.y) for part in parts) > 2 * SAMPLE_ROWS else parts
+        is_piled = sum(len(part.y) for part in parts) > 2 * max(SAMPLE_ROWS, len(parts[0].y))
+        return [_merge(parts)] if is_piled else parts
 
     return _merge(chunks.reduce(wanted, combine))
 
@@ -175,7 +177,7 @@ class HashedFolds(NamedTuple):
 
     def trains_on(self, folds: np.ndarray) -> np.ndarray:
         """1 where a model trains on a row of each fold, and 0 where it holds the row out."""
-        by_fold = 1 - np.eye(self.n_folds + 1, k=1, dtype=np.float32)
+        by_fold = 1 - np.eye(self.n_folds + 1, k=1)
         return by_fold.take(folds, axis=0)
 
 
@@ -206,9 +208,9 @@ class Common(NamedTuple):
         if column.dtype == object:
             return cls({label for label, n in Counter(column).items() if n >= COMMON_ROWS})
         filled = np.nan_to_num(column, nan=np.inf)
-        if len(np.unique(filled[:FIRST_LOOK])) <= MAX_NODES:
+        if len(np.unique(filled[: 2 * FEW_VALUES])) <= FEW_VALUES:  # This mostly saves a sort.
             values, counts = np.unique(filled, return_counts=True)
-            if len(values) <= MAX_NODES:
+            if len(values) <= FEW_VALUES:
                 return cls(values[counts >= COMMON_ROWS])
         is_often_missing = np.isnan(column).sum() >= COMMON_ROWS
         span = np.nanmin(column), np.nanmax(column)

@@ -25,12 +25,6 @@ FULL_COLOUR = 0.2  # A cell is opaque from this fraction of the typical density 
 N_BINS, HISTOGRAM_HEIGHT = 40, 0.2  # Of the rows' histogram, which takes the foot of the plot.
 BANDS = {"wide": (0, 2), "medium": (2, 4), "narrow": (4, np.inf)}  # Of levels.
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = None) -> "Axes":
     """Draw one feature's effect, or one pair's, with its 95% band, over the training rows.
@@ -76,7 +70,7 @@ def effect(model: Any, term: Any = 0, *, label: Any = None, ax: "Axes | None" = 
         ax.plot(x[on_curve], table[nodes[on_curve], k], color=colour)
         ax.plot(x[~on_curve], table[nodes[~on_curve], k], "o", color=colour)
         if model.model_.stderr is not None:  # A model from an older file has none.
-            stderr = model.model_.standard_errors()[t][nodes, k]
+            stderr = model.model_.standard_errors[t][nodes, k]
             _band(ax, x, table[nodes, k], Z_95 * stderr, on_curve, colour)
     if len(outputs) > 1:
         ax.legend(ax.lines[-2 * len(outputs) :: 2], [literal(f" {c}") for c in model.classes_])
@@ -94,7 +88,9 @@ def scales(model: Any, feature: Any = 0, *, label: Any = None, ax: "Axes | None"
     if t >= len(additive.axes) or additive.axes[t].labels is not None:
         raise ValueError(f"{feature!r} is a pair or has labels, so it has no scales. Use effect.")
     basis, weights, whole = additive.bases[t], additive.weights[t], additive.effects.tables[t][:, k]
-    amplitudes = list(additive.term_amplitudes(additive.n_rounds))[t][:-1, k]
+    amplitudes = list(additive.by_term(additive.scale * additive.totals(additive.n_rounds)))[t][
+        :-1, k
+    ]
     levels = np.nan_to_num(basis.levels)  # A constraint's corrections, of level inf, are narrow.
     parts = {
         name: basis.heights.T @ (amplitudes * (low <= levels) * (levels < high))

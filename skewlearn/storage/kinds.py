@@ -222,7 +222,8 @@ _PARTS = {
     "KnownErrors": _record(KnownErrors, "heights errors"),
     "AdditiveModel": _record(
         AdditiveModel,
-        "bases pair_bases terms weights amplitudes start scale stderr dependence directions",
+        "bases pair_bases terms weights amplitudes start scale stderr dependence directions "
+        "roots n_rows",
         shrink=AdditiveModel.without_unused_atoms,
     )._replace(build=_build_additive),
     "Basis": _record(Basis, "axis heights levels positions"),

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.interpolate import RegularGridInterpolator
 
-from skewlearn.additive.basis import Axis, choose_nodes, feature_basis, nearest_nodes, pair_basis
+from skewlearn.additive.basis import Axis, choose_nodes, feature_basis, pair_basis
 from skewlearn.additive.model import AdditiveModel
-from skewlearn.additive.purification import independent_weights, purify
+from skewlearn.additive.purification import independent_weights, purify, smooth_weights
 
 
 def nodes_of(column, weights=None):
@@ -40,30 +40,26 @@ def test_of_too_many_labels_the_commonest_are_kept():
 
 def test_the_warp_rises_ignores_units_and_gives_an_outlier_little_room():
     x, weights = np.r_[np.linspace(0, 1, 29), 1e9], 1.0 + np.arange(30) % 3
-    places = nodes_of(x, weights).places
+    axis, places, _ = nodes_of(x, weights)
     assert_allclose(places[[0, -1]], [0, 1])
-    assert (np.diff(places) > 0).all() and places[-2] > 0.8
+    assert (np.diff(places) > 0).all() and places[np.searchsorted(axis.values, 1)] > 0.5
     assert_allclose(nodes_of(1000 * x - 7, weights / 9).places, places)
 
 
-def test_the_warp_is_smooth_for_a_smooth_density_and_parts_clumps(rng):
-    axis, places = nodes_of(x := rng.random(1000))
+def test_the_warp_is_smooth_and_a_gap_gets_nodes(rng):
+    axis, places, _ = nodes_of(x := rng.random(1000))
     slopes = np.diff(places) / np.diff(axis.values)
     assert np.abs(np.diff(slopes)).max() < 0.05
-    axis, places = nodes_of(np.r_[x, 0.3 + x[:300] / 1e4])
-    assert np.diff(np.interp([0.299, 0.301], axis.values, places)) > 0.05
+    assert np.diff(nodes_of(np.r_[x, 3 + x]).axis.values).max() < 0.2
+    assert nodes_of(np.arange(40.0)).axis.values.tolist() == list(range(40))
 
 
 def test_nodes_are_spread_evenly_keep_both_ends_and_sit_on_heavy_values(rng):
     x, weights = rng.lognormal(size=20_000), np.r_[500, np.ones(19_999)]
-    axis, places = nodes_of(x, weights)
+    axis, places, _ = nodes_of(x, weights)
     assert np.median(np.diff(places)) == pytest.approx(1 / len(places), rel=0.25)
     assert {x.min(), x[0], x.max()} <= set(axis.values)
-    assert len(nodes_of(x[:100]).places) == 100
-
-
-def test_a_row_half_way_between_nodes_goes_up():
-    assert nearest_nodes(np.array([0.49, 0.5 - 1e-12, 1.5])).tolist() == [0, 1, 2]
+    assert set(x[:100]) <= set(nodes_of(x[:100]).axis.values)
 
 
 @pytest.mark.parametrize("column", [[5.0], [5.0, 7], [*range(16), np.nan], range(999), [*"abc"]])
@@ -75,15 +71,16 @@ def test_with_a_constant_the_atoms_span_every_function_of_the_values_seen(column
     assert not heights[:, n_seen:].any()
 
 
-@pytest.mark.parametrize("n_rows", [10, 2500, 10**6])
-def test_a_pairs_nodes_are_some_of_the_features_own(n_rows):
+@pytest.mark.parametrize("level", [3, 6])
+def test_a_pairs_nodes_are_some_of_the_features_own(level):
     numbers = nodes_of(np.arange(250.0))
-    basis = pair_basis(numbers, n_rows)
+    basis = pair_basis(numbers, level)
     n_kept = basis.axis.n_known
     assert {0, 249} <= set(basis.axis.values) < set(numbers.axis.values)
     expected = np.interp(numbers.axis.values, basis.axis.values, range(n_kept))
     assert_allclose(basis.positions, [*expected, n_kept, n_kept + 1])
-    labels = pair_basis(nodes_of(np.arange(250).astype(str).astype(object)), n_rows)
+    labels = pair_basis(nodes_of(np.arange(250).astype(str).astype(object)), level)
+    n_kept = labels.axis.n_known
     other = [n_kept + 1] * (250 - n_kept)
     assert labels.positions.tolist() == [*range(n_kept), *other, n_kept, n_kept + 1]
 
@@ -100,7 +97,7 @@ def test_purifying_is_weighted_least_squares(rng):
 @pytest.mark.parametrize("n_rounds", [1, 3])
 def test_a_model_is_the_sum_of_its_atoms_read_between_nodes(n_rounds, rng):
     nodes = [nodes_of(rng.random(n)) for n in (20, 5)]
-    bases, paired = [feature_basis(n) for n in nodes], [pair_basis(n, 9) for n in nodes]
+    bases, paired = [feature_basis(n) for n in nodes], [pair_basis(n, 3) for n in nodes]
     terms, sides = [(0,), (1,), (0, 1)], [bases[:1], bases[1:], paired]
     weights = [np.pad(rng.random([b.axis.n_known for b in side]), (0, 2)) for side in sides]
     x = rng.uniform(0.35, 0.6, (2, 50)).clip(*nodes[1].axis.values[[0, -1]])
@@ -120,6 +117,19 @@ def test_a_model_is_the_sum_of_its_atoms_read_between_nodes(n_rounds, rng):
         bases, dict(enumerate(paired)), terms, weights, rows, start, 0.5, dependence
     )
     effects = model.effects_after(n_rounds)
-    found = effects.intercept + sum(model.read(list(x), effects.tables))
+    positions = model.locate(list(x))
+    found = effects.intercept + sum(model.read(t, effects.tables[t], positions) for t in range(3))
     assert model.n_rounds == 3
     assert_allclose(found, start + 0.5 * design @ amplitudes[:n_rounds].sum(axis=0).T)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.8])
+def test_smooth_weights_keep_the_margins_and_only_a_clear_dependence(correlation, rng):
+    x = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], 4000)
+    frequencies = np.pad(np.histogram2d(*x.T, bins=30)[0] / 4000, (0, 2))
+    first, second = smooth_weights(frequencies, [Axis(np.arange(30.0), None, False)] * 2, 4000)
+    weights = first @ second.T
+    assert_allclose([weights.sum(axis=k) - frequencies.sum(axis=k) for k in (0, 1)], 0, atol=1e-12)
+    spread = np.cov(np.indices(weights.shape).reshape(2, -1), aweights=weights.ravel())
+    kept = spread[0, 1] / np.sqrt(spread[0, 0] * spread[1, 1])
+    assert 0.8 * correlation - 1e-9 <= kept <= correlation + 1e-9

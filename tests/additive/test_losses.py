@@ -81,5 +81,6 @@ def test_log_loss_starts_from_the_frequencies_and_has_bounded_steps(n_classes, r
         g, probabilities - (y == np.arange(n_classes)[-len(F) :, None])[..., None], atol=1e-6
     )
     assert_allclose(loss.curvature(F, z), probabilities * (1 - probabilities), rtol=1e-4)
+    assert_allclose(loss.given_others(F, 0).derivatives(F[:1], z[:1])[0], g[:1], atol=1e-12)
     assert (h >= loss.curvature(F, z)).all() and abs(g / h).max() <= losses.MAX_STEP + 1e-6
     assert np.isfinite(loss.error(np.float32(500 * F), z)).all()

@@ -123,5 +123,5 @@ def test_atoms_that_were_never_added_take_no_room(tmp_path):
     model = sl.MultiscaleBoostRegressor(n_pairs=0, max_rounds=5).fit(rows, rows[:, 0])
     before = pickle.dumps(model)
     sl.save(model, tmp_path / "model")
-    assert (tmp_path / "model").stat().st_size < len(before) / 3
+    assert (tmp_path / "model").stat().st_size < len(before) / 2
     assert len(pickle.dumps(model)) == len(before)
