@@ -111,7 +111,7 @@ def effects_cases(quick: bool) -> Comparison:
         for measure, value in measures.items()
     ]
     method = (
-        f"The default fit, on {N_SEEDS} seeds of each simulated input, against its truth. The cycle "
+        f"The default fit, on {N_SEEDS} seeds of each simulated input. The cycle "
         "has noise of standard deviation 0.3, and the wave 0.1. In the trial, each subject has a "
         "standard normal slope of its own, one arm adds 1 to it, and subjects are the groups. The "
         "sites have 50 rows each, effects of standard deviation 0.8, and events in about 1.5% of "

@@ -57,6 +57,8 @@ def skewed(n_rows: int) -> Shapes:
 def irregular(n_rows: int) -> Shapes:
     n_cycles, n_levels = n_rows // 50, n_rows // 20
     of_level = np.random.default_rng(0).normal(0, 0.8, n_levels + 1)
+    levels = np.arange(1, n_levels + 1)  # Listed, since SciPy inverts its own Zipf law very slowly.
+    zipf = stats.rv_discrete(values=(levels, stats.zipfian.pmf(levels, 0.7, n_levels)))
     two_stretches = stats.rv_histogram(([1, 0, 1], [0, 3, 9, 12]), density=True)
     return {
         "cycles": Shape(
@@ -65,7 +67,7 @@ def irregular(n_rows: int) -> Shapes:
         "gap": Shape(two_stretches, np.sin),
         "steep line": Shape(stats.norm(), lambda x: 1e4 * x),
         "steep curve": Shape(stats.uniform(), lambda u: 20 * np.exp(4 * u)),
-        "category": Shape(stats.zipfian(0.7, n_levels), lambda x: of_level[x.astype(int)], None),
+        "category": Shape(zipf, lambda x: of_level[x.astype(int)], None),
         "idle": Shape(stats.randint(0, n_levels // 2), lambda x: 0 * x, None),
     }
 
@@ -145,7 +147,7 @@ def mgcv_version() -> str:
         ask = ["Rscript", "-e", "cat(as.character(packageVersion('mgcv')))"]
         if version := subprocess.run(ask, capture_output=True, encoding="utf-8").stdout:
             return version
-    raise Unavailable("it needs R and mgcv, which Debian packages as r-cran-mgcv")
+    raise Unavailable("it needs R and mgcv: on Debian, r-cran-mgcv and libopenblas0-pthread")
 
 
 def judge(problems: list[Problem], answers: list[Answer]) -> np.ndarray:

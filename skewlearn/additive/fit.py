@@ -48,6 +48,7 @@ ROWS_PER_BUMP, MIN_PAIR_LEVEL, USUAL_PAIR_LEVEL, MAX_PAIR_LEVEL = 3, 3, 4, 6
 # All the rows rank the pairs, so the folds favour the best m of n. One must gain the error of so
 # many rows times log(n), and each of m that only help jointly about so many times log(n / m).
 STRONG_PENALTY, WEAK_PENALTY = 2.5, 3.0
+IMPORTANCE_ROWS = 4096  # Enough to rank the features. The sample's order is random.
 
 
 class Options(NamedTuple):
@@ -147,8 +148,8 @@ class TermSearch:
     def add_pairs(self, booster: Booster) -> Booster:
         """The booster with the pairs that lower its held-out error.
 
-        The best candidates are boosted together. Those that are not significant stay only if they
-        help jointly. Otherwise the others are boosted again, with any that they had hidden.
+        The best candidates are boosted together. If most are weak, and do not even help jointly,
+        the strong ones are boosted again, with any others that they had hidden.
         """
         options, one_row = self.options, 1 / self.sample.effective_rows(booster.F)
         gains = self._pair_gains(booster, options.pairs) if options.n_pairs else {}
@@ -166,10 +167,9 @@ class TermSearch:
                 strong.append(pair)
             else:
                 weak_part += part
-        margin = of_one + of_each * (n_weak := len(tried) - len(strong))
-        if n_weak >= len(strong) and self.sample.held_out_error(
-            trial.F - weak_part
-        ) <= trial.error * (1 + margin):
+        n_weak = len(tried) - len(strong)
+        to_beat = trial.error * (1 + of_one + n_weak * of_each)
+        if n_weak >= len(strong) and self.sample.held_out_error(trial.F - weak_part) <= to_beat:
             if not strong:
                 return booster
             hidden = self._pair_gains(trial, options.pairs + tried)
@@ -183,9 +183,8 @@ class TermSearch:
         term, part = booster.dictionary.terms[t], np.zeros_like(booster.F)
         frequencies = self.sample.frequencies(term)
         first, second = independent_weights(frequencies)
-        for scores, amplitudes in zip(
-            part, booster.amplitudes[:, booster.dictionary.slices[t]], strict=True
-        ):
+        own = booster.dictionary.slices[t]
+        for scores, amplitudes in zip(part, booster.amplitudes[:, own], strict=True):
             table = term.table(amplitudes).reshape(*term.shape, LANES)
             pure = split_pair(table, frequencies, first @ second.T)[0]
             loops.look_up(term.positions, pure.reshape(-1, LANES), scores)
@@ -198,13 +197,12 @@ class TermSearch:
 
     def _pair_gains(self, booster: Booster, tried: list[Pair]) -> dict[Pair, float]:
         columns, (g, h) = self.sample.rows.columns, self.sample.derivatives(booster.F)
-        importance = [
-            sum(
-                term.table(own)[term.positions[1][:4096].astype(int), 0].var()
-                for own in booster.amplitudes[:, at]
+        importance = []
+        for term, own in zip(self.features, booster.dictionary.slices, strict=False):
+            nodes = term.positions[1][:IMPORTANCE_ROWS].astype(int)
+            importance.append(
+                sum(term.table(a)[nodes, 0].var() for a in booster.amplitudes[:, own])
             )
-            for term, at in zip(self.features, booster.dictionary.slices, strict=False)
-        ]
         candidates = screening.candidate_pairs(columns, np.array(importance), g[..., 0].size)
         untried = [pair for pair in candidates if pair not in tried]
         return screening.rank_pairs(untried, columns, g[..., 0], h[..., 0], self.sample.n_effective)

@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,7 @@ from scipy.special import ndtri
 from skewlearn._numba import compiled
 from skewlearn._threads import blocks
 from skewlearn.additive.basis import Axis, Basis
-from skewlearn.additive.purification import Factors, split_pair
+from skewlearn.additive.purification import TINY, Factors, split_pair
 from skewlearn.additive.sample import CHUNK_ROWS
 
 MISSING, OTHER = -2, -1  # The last two nodes of every axis.
@@ -38,6 +38,14 @@ class EffectTables(NamedTuple):
 
     intercept: np.ndarray
     tables: list[np.ndarray]
+
+
+class Deviation(NamedTuple):
+    """Errors in one output, in units of `scale`, along the last axis. Tables go by their term."""
+
+    output: int
+    intercept: np.ndarray
+    tables: dict[int, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +125,11 @@ class AdditiveModel:
                 variances[t][..., output] += np.sum(table**2, axis=-1)
         return [self.scale * np.sqrt(total) for total in variances]
 
-    def deviations(self) -> Iterator[tuple[int, np.ndarray, dict[int, np.ndarray]]]:
-        """Independent parts of the error in `effects`, in units of `scale`, along the last axis.
+    def deviations(self) -> Iterator[Deviation]:
+        """Independent parts of the error in `effects`."""
+        return chain(self._posterior_deviations(), self._averaging_deviations())
 
-        Each has an output, an intercept and some terms' tables. Those of the posterior come first.
-        The others only move error from a pair to its feature, which gets the pair's mean over a
-        mere sample of the other feature.
-        """
+    def _posterior_deviations(self) -> Iterator[Deviation]:
         if self.roots is None:
             raise ValueError(
                 "This model was saved by a release that kept no covariance. Fit it again to get it."
@@ -131,21 +137,24 @@ class AdditiveModel:
         for output, root in enumerate(self.roots):
             for rows in blocks(root.shape[0], ROOT_ROWS):
                 intercept, tables = self._tables(root[rows])
-                yield output, intercept, dict(enumerate(tables))
+                yield Deviation(output, intercept, dict(enumerate(tables)))
+
+    def _averaging_deviations(self) -> Iterator[Deviation]:
+        """A feature gets its pair's mean over a mere sample of the other. No prediction changes."""
         for t in range(len(self.bases), len(self.terms)):
             for output, side in np.ndindex(len(self.start), 2):
                 j, pure = self.terms[t][side], self.effects.tables[t][..., output] / self.scale
                 pure, weights = (np.moveaxis(x, side, 0) for x in (pure, self.purifying_weights(t)))
-                moved = pure * np.sqrt(
-                    weights / (weights.sum(1, keepdims=True) * self.n_rows + 1e-300)
-                )
+                conditional = weights / np.maximum(weights.sum(axis=1, keepdims=True), TINY)
+                moved = pure * np.sqrt(conditional / self.n_rows)
                 own = read_curve(moved, self.pair_bases[j].positions)
-                yield output, np.zeros(1), {j: own, t: -np.stack([moved] * pure.shape[1], 1 - side)}
+                of_pair = -np.stack([moved] * pure.shape[1], axis=1 - side)
+                yield Deviation(output, np.zeros(1), {j: own, t: of_pair})
 
     def score_errors(self, columns: list[np.ndarray]) -> np.ndarray:
         """The standard error of each row's score, for a model of one output."""
         positions, variances = self.locate(columns), np.zeros(len(columns[0]))
-        for _, intercept, tables in self.deviations():
+        for _, intercept, tables in self._posterior_deviations():
             for rows in blocks(len(variances), CHUNK_ROWS):
                 at = {j: x[rows] for j, x in positions.items()}
                 errors = sum((self.read(t, table, at) for t, table in tables.items()), intercept)
