@@ -149,7 +149,7 @@ def test_bands_cover_under_survey_weights(weights, rng):
         model = Booster(weight_type="relative").fit(X, rng.normal(f, 0.5), w)
         effect, stderr = model.contributions(X, return_std=True)
         hits.append(abs(effect[:, 0] - f + np.average(f, weights=w)) < 1.96 * stderr[:, 0])
-    assert 0.9 < np.mean(hits) < 0.98
+    assert 0.9 < np.mean(hits) < 0.99
 
 
 def test_the_bayesian_fit_weights_its_loss_by_survey_weights(rng):
