@@ -151,6 +151,13 @@ class Booster:
         stage = sparse.csr_array(parts, shape=amplitudes.shape)
         self.stages.append(Stage(stage, self.sample.held_out_error(self.F)))
 
+    def resume(self, earlier: "Booster") -> None:
+        """Take over the rounds of a booster whose terms are the first of these."""
+        self.F[:], self.amplitudes[:, : earlier.amplitudes.shape[1]] = earlier.F, earlier.amplitudes
+        self.stages = [Stage(stage.amplitudes.copy(), stage.error) for stage in earlier.stages]
+        for stage in self.stages:
+            stage.amplitudes.resize(self.amplitudes.shape[:2])
+
     def run(self, max_rounds: int, target: float = 0.0, all_rows: "AllRows | None" = None) -> None:
         """Boost until the held-out error stalls or is under a target, and go back to its lowest.
 

@@ -40,8 +40,8 @@ from skewlearn.additive.terms import Term
 
 # Boosting converges slowly among overlapping atoms, and what it leaves of a steep effect would hide
 # the others. So once the error has fallen by the first factor, and then each time that it falls by
-# the second, a round takes the posterior mode.
-STEEP, STILL_STEEP = 0.01, 0.25
+# the second or stalls, a round takes the posterior mode: for as long as that makes progress.
+STEEP, STILL_STEEP, PROGRESS = 0.01, 0.25, 0.8
 # A pair's bumps go as fine as leaves so many rows for each, within these levels. Only the features
 # of a pair with a large gain go past the usual one, since a level quadruples the atoms.
 ROWS_PER_BUMP, MIN_PAIR_LEVEL, USUAL_PAIR_LEVEL, MAX_PAIR_LEVEL = 3, 3, 4, 6
@@ -112,8 +112,11 @@ class TermSearch:
         self.features = list(map(self._feature, range(len(formats))))
         self.interacting: set[int] = set().union(*options.pairs)
 
-    def boost(self, pairs: list[Pair]) -> Booster:
-        """From the start, since the features alone would fit a pair's work as they do noise."""
+    def boost(self, pairs: list[Pair], earlier: Booster | None = None) -> Booster:
+        """From the start, since the features alone have fitted a pair's work as they do noise.
+
+        But go on from an `earlier` fit that was steep, or the pairs would take a part of its trend.
+        """
         finest = int(np.log2(len(self.rows.y) / ROWS_PER_BUMP) / 2)
         options, bases = self.options, {}
         for j in set().union(*pairs):
@@ -124,9 +127,11 @@ class TermSearch:
         booster = Booster(
             self.sample, self.features + terms, self.order, options.directions, self.count_step
         )
+        if earlier and earlier.error < STEEP * earlier.stages[0].error:
+            booster.resume(earlier)
         booster.run(options.max_rounds, target := STEEP * booster.error)
         while booster.error < target and booster.n_rounds < options.max_rounds:
-            target = STILL_STEEP * booster.error
+            target = PROGRESS * booster.error
             _estimate(booster, options)
             booster.run(options.max_rounds, STILL_STEEP * booster.error)
         return booster
@@ -156,7 +161,7 @@ class TermSearch:
         if not (tried := list(gains)[: options.n_pairs]):
             return booster
         self.interacting.update(*(pair for pair in tried if gains[pair] > screening.GROUPS**2))
-        trial = self.boost(options.pairs + tried)
+        trial = self.boost(options.pairs + tried, booster)
         of_one = STRONG_PENALTY * np.log(len(gains) + 1) * one_row
         of_each = WEAK_PENALTY * np.log(len(gains) / len(tried) + 0.1) * one_row
 
@@ -174,7 +179,7 @@ class TermSearch:
                 return booster
             hidden = self._pair_gains(trial, options.pairs + tried)
             pairs = strong + [pair for pair, gain in hidden.items() if gain > 0]
-            trial = self.boost(options.pairs + pairs[: options.n_pairs])
+            trial = self.boost(options.pairs + pairs[: options.n_pairs], booster)
         return trial if trial.error < booster.error * (1 - of_one) else booster
 
     def _interaction(self, booster: Booster, pair: Pair) -> np.ndarray:
