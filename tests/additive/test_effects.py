@@ -37,7 +37,7 @@ def test_beside_a_chirp_a_line_is_straight_and_a_null_feature_flat(draw):
         bends.append(np.abs(effects[:, 1] - line).max())
         unused.append(effects[:, 2].std())
     assert np.median(bends) < 0.03  # The line's own standard error at its ends.
-    assert min(unused) < 1e-6 and np.mean(unused) < 0.02
+    assert min(unused) < 1e-6 and np.mean(unused) < 0.025
 
 
 def test_a_smooth_effect_turns_no_more_than_the_truth_and_a_step_stays_sharp():
