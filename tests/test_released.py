@@ -27,7 +27,9 @@ class AsGoodOrBetter(doctest.OutputChecker):
 
 @each("readme-*.txt")
 def test_a_released_readme_gives_its_results(path):
-    examples = doctest.DocTestParser().get_doctest(path.read_text("utf-8"), {}, path.stem, None, 0)
+    examples = doctest.DocTestParser().get_doctest(
+        path.read_text(encoding="utf-8"), {}, path.stem, None, 0
+    )
     failed, attempted = doctest.DocTestRunner(AsGoodOrBetter()).run(examples)
     assert attempted and not failed
 
