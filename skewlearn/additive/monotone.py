@@ -63,10 +63,8 @@ def apply(
 ) -> None:
     """Add a correction to the scores, and to the atoms that `with_corrections` put last."""
     term, cells = dictionary.terms[t], np.flatnonzero(change.any(axis=1))
-    nodes, n_atoms = (
-        np.unravel_index(cells, term.shape),
-        [len(basis.levels) for basis in term.bases],
-    )
+    nodes = np.unravel_index(cells, term.shape)
+    n_atoms = [len(basis.levels) for basis in term.bases]
     atoms = np.ravel_multi_index(tuple((np.transpose(nodes) + n_atoms - term.shape).T), n_atoms)
     amplitudes[dictionary.starts[t] + atoms] += change[cells]
     look_up(term.positions, change, F)

@@ -26,7 +26,7 @@ class GradientNoise:
         self, booster: Booster, output: int, slopes: np.ndarray, curvatures: np.ndarray
     ) -> None:
         sample, dictionary = booster.sample, booster.dictionary
-        self.sample = sample
+        self.sample, self.dictionary = sample, dictionary
         self.h = h = curvatures[:, 0] * sample.train[:, 0]
         self.total = h.sum() + TINY
         held_out, is_held = np.einsum("rl,rl->r", slopes, sample.held), sample.held.any(axis=1)
@@ -53,18 +53,19 @@ class GradientNoise:
         self.information = np.maximum(self.squares - sums * self.means, 0)  # G, about the mean.
         self.information[dictionary.constant] = self.squares[dictionary.constant] = self.total
 
-        self.dispersions, self.clusters = self._shrunk(dictionary, J, G), None
+        self.dispersions, self.clusters = self._shrunk(J, G), None
         if sample.rows.groups is not None:
             self.clusters = _cluster_sums(dictionary, sample.rows.groups % MAX_CLUSTERS, held_out)
             J = np.zeros(len(J))
             for one in self.clusters:
                 J += (one - self.means * one[dictionary.constant]) ** 2 / self.dispersion
-            of_clusters = self._shrunk(dictionary, J, self.information)
+            of_clusters = self._shrunk(J, self.information)
             self.dispersions = np.maximum(self.dispersions, of_clusters)
 
-    def core_information(self, dictionary: Dictionary) -> np.ndarray:
+    def core_information(self) -> np.ndarray:
         """Each atom's information from the rows near its centre."""
-        return dictionary.gather(term.sums(table, 8)[:, 0] for term, table in self._tables.items())
+        by_term = (term.sums(table, 8)[:, 0] for term, table in self._tables.items())
+        return self.dictionary.gather(by_term)
 
     def row_variances(self, leverages: np.ndarray) -> np.ndarray:
         """What each row adds by itself to the covariance of the atoms' sums.
@@ -77,11 +78,9 @@ class GradientNoise:
         credibility = 1 / (1 + kurtosis * leverages / self.sample.n_effective)
         if self.clusters is not None:  # Their sums already hold the squared gradients.
             return (1 - credibility) * expected
-        return (
-            expected + credibility * (squares - expected)
-            if self.sample.loss.has_dispersion
-            else squares
-        )
+        if not self.sample.loss.has_dispersion:
+            return squares
+        return expected + credibility * (squares - expected)
 
     def cluster_covariance(self, columns: np.ndarray) -> np.ndarray | int:
         """What the groups add to that covariance, with Student's t since they may be few."""
@@ -90,8 +89,9 @@ class GradientNoise:
         sums = self.clusters[:, columns] * (stdtrit(len(self.clusters) - 1, BAND_QUANTILE) / Z_95)
         return sums.T.astype(float) @ sums
 
-    def _shrunk(self, dictionary: Dictionary, J: np.ndarray, G: np.ndarray) -> np.ndarray:
+    def _shrunk(self, J: np.ndarray, G: np.ndarray) -> np.ndarray:
         """Each atom's neighbourhood is shrunk towards its layer, and that towards the whole."""
+        dictionary = self.dictionary
         rows = PRIOR_ROWS * self.total / self.sample.n_effective.sum()
         layer = (dictionary.layer_sums(J) + rows) / (dictionary.layer_sums(G) + rows)
         nearby = (dictionary.nearby_sums(J) + rows * layer) / (dictionary.nearby_sums(G) + rows)

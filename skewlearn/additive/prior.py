@@ -82,7 +82,7 @@ class AmplitudePrior:
         """The components split each amplitude, and its degrees of freedom, in proportion."""
         dictionary, own = self.dictionary, self.own
         amplitudes, dof, is_fine = amplitudes[own], dof[own], ~dictionary.is_coarsest[own]
-        # Some of a feature's many pools pass by chance, so it must first show that it bends at all.
+        # Among a feature's many pools some are false positives, so it must first show any bend.
         gains = amplitudes**2 * noise.information[own] / noise.dispersions[own]
         gains = np.bincount(
             dictionary.term_of[own], gains * (is_fine & dictionary.is_selectable[own])
@@ -136,7 +136,7 @@ class AmplitudePrior:
         fractions *= np.where(
             is_bent, 1, min(np.sqrt(FEW_ROWS / 3 / noise.sample.n_effective.sum()), 1)
         )
-        precisions = noise.core_information(dictionary) / (fractions * noise.dispersions)
+        precisions = noise.core_information() / (fractions * noise.dispersions)
         variances = 1 / (precisions + 1 / energies.ravel()[dictionary.layers])
         variances += (
             dictionary.is_coarsest * noise.row_variance / dictionary.n_features / n_peers**2
