@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 PACKAGE, BOOK = ROOT / "skewlearn", ROOT / "book" / "data"
 OUR_LICENCE = "BSD-3-Clause"
-OUR_FILES = {"NOTICE", "py.typed", "benchmarks.json"}
+OUR_FILES = {"NOTICE", "py.typed", "benchmarks.json", "checksums.txt"}
 # Words that only the full text of each licence has.
 TERMS = {
     "MIT": "Permission is hereby granted, free of charge",

@@ -23,6 +23,8 @@ def lacks_encoding(call):
     arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
     constants = {one.value for one in arguments if isinstance(one, ast.Constant)}
     is_binary = name == "open" and constants & {"rb", "wb", "xb", "ab", "r+b"}
+    if name == "read_text" and call.args:  # A path's encoding, or a distribution's file, in UTF-8.
+        return False
     return not is_binary and "encoding" not in [keyword.arg for keyword in call.keywords]
 
 

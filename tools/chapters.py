@@ -15,8 +15,10 @@ from pathlib import Path
 
 import jupytext
 import nbformat
+import pooch
 from nbclient import NotebookClient
 
+from skewlearn._book.data import CHECKSUMS
 from tools.figure_records import KERNEL_SETTINGS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -51,6 +53,7 @@ def update_readme(notebook: nbformat.NotebookNode) -> None:
 def run(name: str) -> None:
     path, text = BOOK / f"{name}.ipynb", DRAFTS / f"{name}.md"
     notebook = jupytext.read(text, fmt="md:myst") if text.exists() else nbformat.read(path, 4)
+    pooch.make_registry(BOOK / "data", CHECKSUMS, recursive=False)
     start = time.perf_counter()
     NotebookClient(
         notebook,

@@ -15,6 +15,7 @@ from skewlearn.walsh.spectrum import Spectrum
 
 __all__ = ["NAMES", "load", "make_skewed", "skewed_bits"]
 
+#: The data sets that `load` returns. The first five are the boosting paper's.
 NAMES = ("gauss3", "thurber", "diabetes43", "ozone", "abalone", "ribozyme_f1u", "pard3")
 _SHORT_NAMES = {"diabetes": "diabetes43", "ribozyme": "ribozyme_f1u"}
 

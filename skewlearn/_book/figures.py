@@ -1,10 +1,9 @@
-"""What the book's chapters share. It ships with the package so that a chapter runs anywhere."""
+"""The style of the book's figures, and those that several chapters draw."""
 
 import html
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import combinations
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -45,57 +44,6 @@ def use_style() -> None:
     plt.rc("legend", frameon=False, fontsize=9)
 
 
-def quote(**texts: str) -> None:
-    """Store formatted numbers for the prose, where {glue:text}`name` shows them."""
-    from IPython.display import display
-
-    prefix = "application/papermill.record/"  # MyST-NB's glue format, without importing it.
-    for name, text in texts.items():
-        note = {"scrapbook": {"name": name, "mime_prefix": prefix}}
-        display({prefix + "text/plain": repr(str(text))}, raw=True, metadata=note)
-
-
-def _judge(passed: Iterable[bool], says: str | None) -> tuple[str, str]:
-    """The verdict on some cases, and how many of them pass."""
-    results = [bool(one) for one in passed]
-    if not results:
-        raise ValueError("A verdict and its control each need at least one case.")
-    tests = {None: results, "every": [all(results)], "can": [any(results)]}[says]
-    word = "holds" if all(tests) else "partly" if any(tests) else "fails"
-    return word, f"{sum(results):,} of {len(results):,}"
-
-
-def decide(
-    name: str,
-    passed: Iterable[bool],
-    cases: str,
-    *,
-    effect: str,
-    control: Iterable[bool],
-    says: str | None = None,
-) -> None:
-    """Print the verdict on a claim, its effect size and its control, and store them for the prose.
-
-    `passed` has an entry for each case tried, and `cases` names them, as in "sets". A claim that
-    `says` "every" fails on one counterexample, and one that says "can" holds on one example. Any
-    other "holds" if all cases pass, "fails" if none does, and otherwise holds "partly".
-
-    `control` is the outcome of the same test where the answer is known to be the opposite. It must
-    fail, or hold if the claim fails: a test that can go only one way decides nothing.
-    """
-    word, count = _judge(passed, says)
-    control_word, control_count = _judge(control, says)
-    expected = "holds" if word == "fails" else "fails"
-    if control_word != expected:
-        raise ValueError(
-            f"The verdict is '{word}', so the control's must be '{expected}', "
-            f"but {control_count} of its cases pass."
-        )
-    count = f"{count} {cases} pass"
-    print(f"{word}: {count}\neffect size: {effect}\ncontrol: {control_count} pass")
-    quote(**{f"verdict_{name}": word, f"count_{name}": count, f"effect_{name}": effect})
-
-
 def frame(figure: Figure, label: str) -> None:
     """Show one frame of a cell tagged `slider`. The page puts `label` beside the slider."""
     from IPython import get_ipython
@@ -126,14 +74,3 @@ def draw_lattice(ax: Axes, means: Mapping[Term, float], true: Term, colour: str)
         ax.text(x, y, "".join(map(str, term)) or "∅", ha="center", va="center", size=8)
     ax.set(xlim=(-3, 3), ylim=(-0.5, 4.5), xticks=[], yticks=range(5), ylabel="order")
     ax.spines["bottom"].set_visible(False)
-
-
-def data_file(name: str) -> Path:
-    """The path of one of the book's extra data files."""
-    path = Path("data", name)
-    if not path.exists():
-        raise FileNotFoundError(
-            f"This chapter needs {name}. Download it from the book's Data sources page, or copy "
-            "it from book/data in the source, into a folder named data beside the notebook."
-        )
-    return path
