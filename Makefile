@@ -41,8 +41,8 @@ chapters: .venv/ready
 draft: .venv/ready
 	"$(BIN)/python" -m tools.chapters draft $(NAME)
 
-# Takes hours. `make bench NAME=scan` runs some comparisons, and NAME=--quick a toy size of all.
-bench: .venv/peers
+# `make bench NAME=scan` runs some comparisons, and NAME=--quick a toy size of all.
+bench: .venv/peers $(if $(filter --quick,$(NAME)),,.venv/mavenn)
 	"$(BIN)/python" -m benchmarks $(NAME)
 	$(if $(filter --quick,$(NAME)),,"$(BIN)/python" -m tools.chapters run benchmarks)
 
@@ -59,4 +59,8 @@ bench: .venv/peers
 
 .venv/peers: .venv/ready benchmarks/requirements.txt
 	"$(BIN)/pip" install --quiet -r requirements.txt -r benchmarks/requirements.txt
+	touch $@
+
+.venv/mavenn: .venv/peers benchmarks/requirements-mavenn.txt
+	"$(BIN)/pip" install --quiet -r requirements.txt -r benchmarks/requirements-mavenn.txt
 	touch $@

@@ -30,7 +30,7 @@ TRUTHS: dict[str, Any] = {
 
 def bayes_skew(quick: bool) -> Comparison:
     rows: list[dict[str, Any]] = []
-    for name, p in product(TRUTHS, (0.3,) if quick else (0.02, 0.05, 0.1, 0.3, 0.5)):
+    for name, p in product(TRUTHS, (0.3,) if quick else (0.02, 0.05, 0.1, 0.5)):
         runs = []
         for rng in map(np.random.default_rng, range(1 if quick else 20)):
             f = TRUTHS[name](rng)

@@ -1,10 +1,10 @@
 """The multiscale booster against EBM, pyGAM and HistGradientBoosting."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from joblib.externals.loky import get_reusable_executor
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -15,7 +15,6 @@ from benchmarks.harness import (
     Comparison,
     Figure,
     geometric_mean,
-    n_threads,
     on_two_threads,
     peak_gigabytes,
     shape,
@@ -25,11 +24,13 @@ from skewlearn import MultiscaleBoostClassifier, MultiscaleBoostRegressor, datas
 
 Fit = Callable[[np.ndarray, np.ndarray], Any]
 REGRESSION = [*datasets.NAMES[:5], "concrete", "ames", "auto_mpg", "wage", "bikeshare", "mcycle"]
+N_FOLDS, LARGE = 5, 2500  # A table of more rows is large.
 
 
 class Peer(NamedTuple):
     name: str
     fit: Fit
+    folds_if_large: int = N_FOLDS  # Both sides then run only the first folds.
 
     def ratios(self, measure: str, rows: list[dict[str, Any]]) -> list[float]:
         """Our "error" or "s" over this peer's, in each row."""
@@ -67,10 +68,10 @@ def make_map(name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.c_[place, others], f + others[:, 0] + 0.4 * rng.normal(size=n_rows)
 
 
-def cross_validate(fit: Fit, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+def cross_validate(fit: Fit, X: np.ndarray, y: np.ndarray, n_folds: int) -> np.ndarray:
     """The mean error and the mean time of a fit."""
     found = []
-    for train, test in KFold(5, shuffle=True, random_state=0).split(X):
+    for train, test in islice(KFold(N_FOLDS, shuffle=True, random_state=0).split(X), n_folds):
         seconds, model = timed(fit, X[train], y[train])
         if hasattr(model, "classes_"):
             error = log_loss(y[test], model.predict_proba(X[test]), labels=np.unique(y))
@@ -94,8 +95,9 @@ def compare(
         ours(X, y)  # Loads whatever compiled code this set needs.
         if name == names[0]:
             peer.fit(X, y)
+        n_folds = peer.folds_if_large if len(y) > LARGE else N_FOLDS
         (error, seconds), (their_error, their_seconds) = (
-            cross_validate(fit, X, y) for fit in (ours, peer.fit)
+            cross_validate(fit, X, y, n_folds) for fit in (ours, peer.fit)
         )
         (tables if X.shape[1] > 1 else curves).append(
             {"set": name, "size": shape(X), "our error": error, f"{peer.name} error": their_error}
@@ -121,7 +123,7 @@ def ebm(kind: str, quick: bool, **options: Any) -> Peer:
 
     options |= {"outer_bags": 1, "max_rounds": 20} if quick else {}
     estimator = getattr(glassbox, f"ExplainableBoosting{kind}")
-    return Peer("EBM", lambda X, y: estimator(n_jobs=n_threads(), **options).fit(X, y))
+    return Peer("EBM", lambda X, y: estimator(n_jobs=1, **options).fit(X, y))
 
 
 TREES = Peer("HistGB", lambda X, y: HistGradientBoostingRegressor(random_state=0).fit(X, y))
@@ -132,7 +134,11 @@ def sets(quick: bool) -> list[str]:
 
 
 def booster_ebm_default(quick: bool) -> Comparison:
-    method, peer = "Both at their defaults. The error is RMSE.", ebm("Regressor", quick)
+    peer = ebm("Regressor", quick)._replace(folds_if_large=2)
+    method = (
+        f"Both at their defaults. On tables of more than {LARGE:,} rows, where a fit of EBM can "
+        "take minutes, both run only the first two folds."
+    )
     result = compare("Tables, beside EBM", method, default, peer, sets(quick), (1, 1 / 20))
     slowest = max(peer.ratios("s", result.rows))
     result.figures.append(Figure("Fit time on the slowest, ours / peer", slowest, at_most=0.02))
@@ -140,7 +146,7 @@ def booster_ebm_default(quick: bool) -> Comparison:
 
 
 def booster_ebm_additive(quick: bool) -> Comparison:
-    method = "`n_pairs=0` against EBM with `interactions=0`. The error is RMSE."
+    method = "`n_pairs=0` against EBM with `interactions=0`."
     peer = ebm("Regressor", quick, interactions=0)
     title = "Tables without pairs, beside EBM"
     return compare(title, method, additive, peer, sets(quick), (1.0, 1 / 50, 1.07))
@@ -150,7 +156,7 @@ def booster_pygam(quick: bool) -> Comparison:
     from pygam import LinearGAM
 
     peer = Peer("pyGAM", lambda X, y: LinearGAM().gridsearch(X, y, progress=False))
-    method = "`n_pairs=0` against `LinearGAM().gridsearch`. The error is RMSE."
+    method = "`n_pairs=0` against `LinearGAM().gridsearch`."
     title = "Tables without pairs, beside pyGAM"
     return compare(title, method, additive, peer, sets(quick), (0.98, 0.1))
 
@@ -163,7 +169,7 @@ def slowest_on_large_sets(result: Comparison) -> list[Figure]:
 
 def booster_trees(quick: bool) -> Comparison:
     method = (
-        "Both at their defaults. The error is RMSE. The trees' default of 20 rows a leaf is too "
+        "Both at their defaults. The trees' default of 20 rows a leaf is too "
         "many for the smallest sets."
     )
     result = compare("Tables, beside trees", method, default, TREES, sets(quick), (1.02, 1.2))
@@ -172,22 +178,18 @@ def booster_trees(quick: bool) -> Comparison:
 
 
 def times_of_one_fit(quick: bool) -> list[dict[str, Any]]:
-    fits = {"our": default} | dict([ebm("Regressor", quick), TREES])
+    fits = {"our": default, TREES.name: TREES.fit}
     rows = []
     for name in sets(quick):
         X, y = load(name)
         if X.shape[1] > 1:
-            for fit in fits.values():  # Loads the compiled code, and starts EBM's workers.
-                fit(X[:40, :2], y[:40])
-            default(X, y)
-            times = {f"{side} s": timed(fit, X, y)[0] for side, fit in fits.items()}
+            times = {f"{side} s": timed(fit, X, y, repeats=4)[0] for side, fit in fits.items()}
             rows.append({"set": name, "size": shape(X)} | times)
-    get_reusable_executor().shutdown()  # Or this process would wait for EBM's idle workers.
     return rows
 
 
 def booster_two_threads(quick: bool) -> Comparison:
-    method = "One fit to all the rows, with each side's defaults. EBM runs two processes."
+    method = "The best time of four fits to all the rows, with each side's defaults."
     return Comparison("Tables, on two threads", method, on_two_threads(times_of_one_fit, quick), [])
 
 
@@ -196,7 +198,7 @@ def booster_maps(quick: bool) -> Comparison:
     method = (
         "Both at their defaults. The first set is log price on Ames's two coordinates. The others "
         "are simulated rows in eight towns: smooth hills, 150 districts with sharp borders, "
-        "and a chequerboard along the axes, which suits trees best. The error is RMSE."
+        "and a chequerboard along the axes, which suits trees best."
     )
     result = compare("Maps", method, default, TREES, names, (1.02,))
     result.figures += slowest_on_large_sets(result)
@@ -209,7 +211,7 @@ def booster_classifier(quick: bool) -> Comparison:
 
     names = ["pima", "spambase", "breast_cancer", "wine"][: 1 if quick else 4]
     method = (
-        "`n_pairs=0` against EBM with `interactions=0`. The error is log-loss. The last two sets "
+        "`n_pairs=0` against EBM with `interactions=0`. The last two sets "
         "ship with scikit-learn, and wine has three classes."
     )
     peer = ebm("Classifier", quick, interactions=0)

@@ -13,6 +13,7 @@ from typing import Any
 from unittest import mock
 
 DATA = Path(__file__).resolve().parent.parent / "book" / "data"
+ENOUGH_SECONDS = 5
 
 
 class Unavailable(Exception):
@@ -53,9 +54,12 @@ class Comparison:
 
 
 def timed(call: Callable[..., Any], *arguments: Any, repeats: int = 1) -> tuple[float, Any]:
-    """The shortest wall time of `repeats` calls, and the last result. Warm the call up first."""
-    times = []
-    for _ in range(repeats):
+    """The shortest wall time of `repeats` calls, and the last result. Warm the call up first.
+
+    Repeats guard a brief call against a delay, so they stop once `ENOUGH_SECONDS` have passed.
+    """
+    times: list[float] = []
+    while len(times) < repeats and sum(times) < ENOUGH_SECONDS:
         start = time.perf_counter()
         result = call(*arguments)
         times.append(time.perf_counter() - start)

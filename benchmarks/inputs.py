@@ -15,7 +15,6 @@ from skewlearn._validation.frames import as_table
 
 # Each gives the weights of rows, from a bit that marks a stratum.
 SURVEY_WEIGHTS: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
-    "equal": lambda bit, rng: np.ones(len(bit)),
     "whole, 50 to 3,000": lambda bit, rng: rng.integers(50, 3000, len(bit)),
     "lognormal": lambda bit, rng: rng.lognormal(size=len(bit)),
     "two strata, 1 and 10": lambda bit, rng: 1 + 9 * bit,

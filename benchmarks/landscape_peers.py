@@ -100,8 +100,11 @@ def vc_regression(
         return model.predict()["f"].loc[test].to_numpy()
 
 
-def mave_nn(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
-    """The additive model and training of its own tutorial on protein scans."""
+def mave_nn(max_epochs: int) -> Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]:
+    """The additive model and training of its own tutorial on protein scans.
+
+    TensorFlow is imported here, so that the peer is not charged for that.
+    """
     try:
         import mavenn
         import tensorflow
@@ -110,11 +113,14 @@ def mave_nn(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
     tensorflow.config.threading.set_intra_op_parallelism_threads(1)
     tensorflow.config.threading.set_inter_op_parallelism_threads(1)
     tensorflow.keras.utils.set_random_seed(0)
+    design = {"alphabet": "protein", "gpmap_type": "additive", "regression_type": "GE"}
     noise = {"ge_noise_model_type": "SkewedT", "ge_heteroskedasticity_order": 2}
-    model = mavenn.Model(
-        L=len(train[0]), alphabet="protein", gpmap_type="additive", regression_type="GE", **noise
-    )
-    model.set_data(x=train, y=y, validation_frac=0.1, verbose=False)
-    training = {"learning_rate": 1e-3, "epochs": 500, "batch_size": 64}
-    model.fit(**training, early_stopping_patience=25, verbose=False, try_tqdm=False)
-    return np.ravel(model.x_to_yhat(test))
+    training = {"learning_rate": 1e-3, "epochs": max_epochs, "batch_size": 64}
+
+    def fit_and_predict(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
+        model = mavenn.Model(L=len(train[0]), **design, **noise)
+        model.set_data(x=train, y=y, validation_frac=0.1, verbose=False)
+        model.fit(**training, early_stopping_patience=25, verbose=False, try_tqdm=False)
+        return np.ravel(model.x_to_yhat(test))
+
+    return fit_and_predict

@@ -89,7 +89,7 @@ def scan(quick: bool) -> Comparison:
 
 
 def scan_two_threads(quick: bool) -> Comparison:
-    method = "As before, with two threads for each side. The sparse peer's take a block each."
+    method = "The same cases, with two threads for each side. The sparse peer's take a block each."
     return Comparison("The scan, on two threads", method, on_two_threads(scan, quick).rows, [])
 
 

@@ -119,7 +119,7 @@ def misses_clear_effects(sample: Sample, terms: set[Term]) -> list[bool]:
 
 def sparse_additive(quick: bool) -> Comparison:
     judges: dict[str, Judge] = {"error": has_a_pair, "missed": misses_clear_effects}
-    settings = product([0.02, 0.05, 0.1, 0.3], [0, 0.7], ["normal", "t, 3 degrees of freedom"])
+    settings = product([0.02, 0.05, 0.3], [0, 0.7], ["normal", "t, 3 degrees of freedom"])
     rows: list[dict[str, Any]] = [
         {"p": p, "correlation": correlation, "noise": noise.split(",")[0]}
         | contest(partial(truths.additive, p, correlation, noise), judges, quick)

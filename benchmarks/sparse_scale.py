@@ -61,7 +61,7 @@ def sparse_real(quick: bool) -> Comparison:
         path = DATA / f"{name}.npz"
         X, y = sparse.csr_array(sparse.load_npz(path)), np.load(path)["y"].astype(float)
         one_split(X[:1000, :20], y[:1000], 0)  # To warm up.
-        splits = [one_split(X, y, seed) for seed in range(1 if quick else 100)]
+        splits = [one_split(X, y, seed) for seed in range(1 if quick else 50)]
         row = {key: float(np.mean([split[key] for split in splits])) for key in splits[0]}
         rows.append({"set": name, "size": shape(X)} | row)
         if row["pairs"]:
@@ -70,7 +70,7 @@ def sparse_real(quick: bool) -> Comparison:
         slower = row["sparse s"] / row["lasso s"]
         figures.append(Figure(f"Time, sparse fit / lasso, {name}", slower, at_most=10))
     method = (
-        "Means over 100 random splits into halves. The sparse fit finds its pairs in one half. A "
+        "Means over 50 random splits into halves. The sparse fit finds its pairs in one half. A "
         "pair replicates if it has the same sign and a t over 2 in the other half, in least "
         "squares beside the other terms found and its own two bits, with sandwich standard errors. "
         "R² is on that other half, and the lasso is `FourierLassoCV`."
@@ -128,6 +128,7 @@ def on_dask(n_chunks: int, size: int) -> dict[str, Any]:
 
     X, y = lazy_rows(chunk, n_chunks, size)
     seconds, model, peak = fit_on_two_workers(SparseFourierRegressor(), X, y)
+    SparseFourierRegressor().fit(*chunk(1000, 0))  # Loads the compiled code.
     in_memory, whole = timed(SparseFourierRegressor().fit, *dask.compute(X, y))
     return {
         "rows": n_chunks * size,

@@ -29,12 +29,14 @@ FOR_FEW_ROWS: dict[str, Any] = {  # LightGBM's settings.
     "n_jobs": 1,
     "verbose": -1,
 }
+MAX_TRAINING_ROWS = 13_000  # LassoCV takes over 20 minutes on all of sortseq_lac.
 
 
 def split(name: str) -> list[Any]:
     path = DATA / f"{name}.npz"
     X, y = sparse.csr_array(sparse.load_npz(path)).astype(float), np.load(path)["y"].astype(float)
-    return train_test_split(X, y, test_size=0.2, random_state=0)
+    X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+    return [X[:MAX_TRAINING_ROWS], X_test, y[:MAX_TRAINING_ROWS], y_test]
 
 
 def expand(train: Any, test: Any) -> tuple[Any, Any]:
@@ -87,8 +89,8 @@ def lasso_real(quick: bool) -> Comparison:
         Figure("Time, ours / LassoCV, worst set", slowest, at_most=0.2),
     ]
     method = (
-        "The size is that of the training rows. The error is 1 − R² on the fifth that is held out. "
-        "`LassoCV` gets a sparse matrix of the columns and the "
+        f"A fifth of the rows are held out, and up to {MAX_TRAINING_ROWS:,} of the rest are "
+        "fitted. `LassoCV` gets a sparse matrix of the columns and the "
         "pairs that occur (the commonest 50,000, if there are more), and is not charged for "
         "building it. To save it hours, its default path is cut off soon after its best penalty, "
         "found with hindsight. Ridge is the better of `RidgeCV` with and without the pairs."
@@ -192,7 +194,7 @@ def forest(quick: bool) -> Comparison:
     f = Spectrum({(j, j + 1): 1 / (1 + j) for j in range(49)}, 50)
     X, y = datasets.make_skewed(f, 5000, 0.2, noise=1, random_state=0)
     model = RandomForestRegressor(3 if quick else 100, max_depth=6, random_state=0).fit(X, y)
-    seconds, spectrum = timed(Spectrum.from_trees, model)
+    seconds, spectrum = timed(Spectrum.from_trees, model, repeats=3)
     new = datasets.skewed_bits(10_000, 50, 0.5, random_state=1)
     gap = np.abs(spectrum.predict(new) - model.predict(new)).max()
     method = "100 trees of depth 6, fitted to 50 skewed bits and compared on 10,000 uniform rows."

@@ -126,7 +126,7 @@ def chunk(n_rows: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cluster(quick: bool) -> Comparison:
-    n_chunks, size = (3, 1000) if quick else (200, 500_000)
+    n_chunks, size = (3, 1000) if quick else (50, 500_000)
     seconds, model, peak = fit_on_two_workers(DSSRegressor(), *lazy_rows(chunk, n_chunks, size))
     stream = DSSRegressor()
     for seed in range(n_chunks):
@@ -136,7 +136,7 @@ def cluster(quick: bool) -> Comparison:
         Figure("Peak GB of a worker", peak, at_most=1),
         Figure("Largest difference from one stream", gap, at_most=1e-9),
     ]
-    method = "100,000,000 × 100 bits at p = 0.05, generated in 200 dense chunks on two workers."
+    method = "25,000,000 × 100 bits at p = 0.05, generated in 50 dense chunks on two workers."
     row = {
         "seconds in all": seconds,
         "peak GB of a worker": peak,
@@ -152,14 +152,14 @@ def start_up(quick: bool) -> Comparison:
         for name in ["DSSRegressor", "SparseFourierRegressor", "MultiscaleBoostRegressor"]
     }
     times = dict.fromkeys(programs, np.inf)
-    for _ in range(1 if quick else 10):  # In turns, so that a slow spell touches all alike.
+    for _ in range(1 if quick else 5):  # In turns, so that a slow spell touches all alike.
         for name, code in programs.items():
             seconds, _ = timed(subprocess.check_call, [sys.executable, "-c", code])
             times[name] = min(times[name], seconds)
     alone, *ours = times.values()
     method = (
         "A new process imports the package and fits 200 rows, with the compiled code cached. "
-        "The programs take turns, and each one's best time of ten counts."
+        "The programs take turns, and each one's best time of five counts."
     )
     rows = [{"program": name, "seconds": seconds} for name, seconds in times.items()]
     return Comparison(

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks import scan
-from benchmarks.__main__ import RESULTS
+from benchmarks.runner import RESULTS
 from tests.test_book import ROOT, code_cells
 
 PAGE = ROOT / "book" / "benchmarks.ipynb"
