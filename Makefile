@@ -8,13 +8,21 @@ export PATH := $(BIN):$(PATH)
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$(BIN)/pytest" \
 	--numprocesses logical --maxprocesses 4 --dist loadscope
 
-.PHONY: book lint check test site-test chapters draft bench
+.PHONY: book pdf serve lint check test site-test reader-test chapters draft bench
 
 book: .venv/ready
 	rm -rf _build
 	"$(BIN)/jupyter-book" build . --warningiserror --nitpick --keep-going --quiet
 	@for page in book/*.ipynb; do test -s "_build/html/$${page%.ipynb}.html" || exit 1; done
-	@echo "The book is at $(CURDIR)/_build/html/index.html"
+	@echo "The book is at $(CURDIR)/_build/html/index.html. To search it too: make serve"
+
+# The book, with a PDF of it that its pages link to. Chromium prints that.
+pdf: export BOOK_PDF := 1
+pdf: book
+	@echo "The PDF is at $(CURDIR)/_build/html/skewlearn.pdf"
+
+serve: .venv/ready
+	"$(BIN)/python" -m http.server --bind 127.0.0.1 --directory _build/html
 
 lint: .venv/ready
 	"$(BIN)/ruff" check .
@@ -30,8 +38,12 @@ test: lint
 	$(PYTEST) --nbval --nbval-current-env
 
 # Opens the built book in Chromium, which must be on the path.
-site-test: book
+site-test: pdf
 	$(PYTEST) --dist load tests/site/check_*.py
+
+# Installs from a local copy of the site into fresh environments, and runs every download there.
+reader-test: .venv/ready
+	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "$(BIN)/pytest" tests/site/reader.py
 
 # `make chapters` executes every notebook again; `make chapters NAME=02` executes one.
 chapters: .venv/ready

@@ -15,15 +15,18 @@ parse:
 
 html:
   home_page_in_navbar: true
+  favicon: book/_static/favicon.svg
 
 sphinx:
   recursive_update: true
   local_extensions:
-    api_links: tools
-    plain_notebooks: tools
-    publishing: tools
-    section_search: tools
-    verdict_boxes: tools
+    tools.api_links: .
+    tools.boxes: .
+    tools.launch: .
+    tools.pdf: .
+    tools.plain_notebooks: .
+    tools.publishing: .
+    tools.search: .
   config:
     # Listed in full to leave out sphinx_thebe, which is unused and puts a script error on each page.
     extensions:
@@ -41,11 +44,13 @@ sphinx:
       - sphinx_exercise
       - sphinx_proof
       - sphinx-mathjax-offline
-      - api_links
-      - plain_notebooks
-      - publishing
-      - section_search
-      - verdict_boxes
+      - tools.api_links
+      - tools.boxes
+      - tools.launch
+      - tools.pdf
+      - tools.plain_notebooks
+      - tools.publishing
+      - tools.search
     include_patterns: ["book/**"]
     nb_merge_streams: true
     nb_render_markdown_format: myst
@@ -60,8 +65,11 @@ sphinx:
     copybutton_prompt_is_regexp: true
     bibtex_reference_style: author_year
     html_title: skewlearn
+    html_context: {default_mode: auto}
+    templates_path: [book/_templates]
     html_static_path: [book/_static]
     html_css_files: [book.css]
     html_js_files: [install.js, reading.js, slider.js]
     html_theme_options:
       navbar_persistent: []
+      use_download_button: false  # tools/launch.py has its own.

@@ -11,38 +11,58 @@ import pytest
 from benchmarks import scan
 from benchmarks.runner import RESULTS
 from tests.test_book import ROOT, code_cells
+from tools.chapters import README_RESULTS
 
 PAGE = ROOT / "book" / "benchmarks.ipynb"
 
 
 def test_the_page_shows_every_result():
-    shown = re.findall(r'show\("(\w+)"\)', " ".join(cell.source for cell in code_cells(PAGE)))
+    shown = re.findall(r'View\(\s*"(\w+)"', " ".join(cell.source for cell in code_cells(PAGE)))
     assert sorted(shown) == sorted(json.loads(RESULTS.read_bytes()))
 
 
-def test_the_readme_repeats_only_rows_of_the_pages_summary():
-    summary = code_cells(PAGE)[0].outputs[0].data["text/markdown"]
-    summary = re.sub(r"\[(.+)\]\(#[\w-]+\)", r"\1", summary).splitlines()
-    rows = re.findall(r"\| [^|]+<br>.*", (ROOT / "README.md").read_text(encoding="utf-8"))
-    assert rows and [row for row in rows if row not in summary] == []
+def test_every_result_comes_from_one_clean_commit_and_one_machine():
+    first, *others = (result["machine"] for result in json.loads(RESULTS.read_bytes()).values())
+    assert re.fullmatch("[0-9a-f]+", first["commit"]), "Commit, and run: make bench"
+    assert all(machine == first for machine in others), "Run all of: make bench"
+
+
+def test_the_readme_repeats_the_pages_results():
+    (cell,) = [cell for cell in code_cells(PAGE) if "readme" in cell.metadata["tags"]]
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert README_RESULTS.search(readme)[0] == cell.outputs[0].data["text/markdown"]
 
 
 @pytest.fixture
 def page(monkeypatch):
-    """The names that the page's first code cell defines."""
+    """The names that the page's first two code cells define."""
     monkeypatch.chdir(PAGE.parent)
     with plt.rc_context():
-        exec(code_cells(PAGE)[0].source, names := {})
+        exec("\n".join(cell.source for cell in code_cells(PAGE)[:2]), names := {})
     return names
 
 
-def test_the_summary_counts_against_the_most_accurate_peer_and_marks_each_loss(page):
-    peers = {"slow error": 1, "slow s": 10, "rough error": 2, "rough s": 1}
-    rows = [{"our error": error, "our s": 5} | peers for error in (0.5, 1.01, 2)]
-    assert page["outcome"](rows, "error") == "win 1, tie 1, **lose 1**<br>1.00 (0.50 to 2.00)"
-    assert page["outcome"](rows, "s") == "win 3<br>0.50 (0.50 to 0.50)"
-    marked = page["marked"](rows[2] | {"cover": 0.9})
-    assert [key for key in marked if "**" in marked[key]] == ["slow error", "rough s", "cover"]
+PEERS = {"slow error": 1, "slow s": 10, "rough error": 2, "rough s": 1}
+
+
+def test_the_summary_counts_against_the_most_accurate_peer(page):
+    rows = [{"our error": error, "our s": 5} | PEERS for error in (0.5, 1.01, 2)]
+    counts = "lower in 1, tied in 1, **higher in 1**"
+    assert page["outcome"](rows, "error") == f"{counts}<br>ratio 1.00 (0.50 to 2.00)"
+    assert page["outcome"](rows, "s") == "faster in 3<br>ratio 0.50 (0.50 to 0.50)"
+
+
+def test_a_table_names_our_estimator_marks_each_loss_and_defines_every_entry(page):
+    row = {"set": "toy", "our error": 2, "our s": 5, "cover": 0.9} | PEERS
+    page["results"]["lasso_toy"] = {"method": "", "rows": [row], "aside": []}
+    with pytest.raises(KeyError, match="coverage"):
+        page["View"]("lasso_toy", "{set}", "RMSE").table()
+    text = page["View"]("lasso_toy", "{set}", "RMSE", {"coverage": "a rate"}).table().data
+    header, _, line, _, key = text.replace("&nbsp;", " ").replace("<br>", ", ").strip().splitlines()
+    assert header == "| Case | `FourierLassoCV` | slow | rough |"
+    ours = "RMSE 2, time 5, coverage **0.9**"
+    assert line == f"| toy | {ours} | RMSE **1**, time 10 | RMSE 2, time **1** |"
+    assert re.findall(r"\*(\w+)\* is", key) == ["RMSE", "time", "coverage"]
 
 
 def test_time_is_compared_with_the_fastest_of_the_peers_that_tie_on_error(page):

@@ -15,7 +15,9 @@ def entries_by_name(app: Any) -> dict[str, Any]:
     """Each entry by its name in the package and, where that cannot mislead, by its last part."""
     objects = app.env.get_domain("py").objects
     entries = {name.removeprefix("skewlearn."): entry for name, entry in objects.items()}
-    last_parts = {name: name.rpartition(".")[2] for name in entries}
+    # A property, such as `feature_names`, shares its name with arguments and columns.
+    callables = [name for name, entry in entries.items() if entry.objtype != "property"]
+    last_parts = {name: name.rpartition(".")[2] for name in callables}
     uses = Counter(last_parts.values())
     # A plain word, such as `pairs` or `scan`, is as likely to be one of a chapter's own names.
     short = {last: name for name, last in last_parts.items() if "_" in last and uses[last] == 1}

@@ -24,7 +24,7 @@ from tools.figure_records import KERNEL_SETTINGS
 ROOT = Path(__file__).resolve().parent.parent
 BOOK, DRAFTS = ROOT / "book", ROOT / "drafts"
 README_FIGURE = "fig-three-fits"
-SUMMARY_ROW = re.compile(r"\| \[(.+)\]\(#bench-[\w-]+\)(.*)")  # The job, and the rest of its row.
+README_RESULTS = re.compile(r"(?s)(?<=<!-- results -->\n).*(?=<!-- end of results -->)")
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
@@ -37,15 +37,15 @@ def draft(name: str) -> None:
 
 
 def update_readme(notebook: nbformat.NotebookNode) -> None:
-    """Renew what the README repeats: one figure, and some rows of the benchmarks' summary."""
+    """Renew what the README repeats: one figure, and the text of the cell tagged `readme`."""
     path = ROOT / "README.md"
     readme = before = path.read_text(encoding="utf-8")
     for cell in notebook.cells:
         if cell.metadata.get("mystnb", {}).get("figure", {}).get("name") == README_FIGURE:
             (BOOK / "readme.png").write_bytes(base64.b64decode(cell.outputs[0].data["image/png"]))
-        for output in cell.get("outputs", []):
-            for job, rest in SUMMARY_ROW.findall(output.get("data", {}).get("text/markdown", "")):
-                readme = re.sub(rf"\| {re.escape(job)}<br>.*", f"| {job}{rest}", readme)
+        if "readme" in cell.metadata.get("tags", []):
+            start, end = README_RESULTS.split(readme)
+            readme = start + cell.outputs[0].data["text/markdown"] + end
     if readme != before:
         path.write_text(readme, encoding="utf-8")
 

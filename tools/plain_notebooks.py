@@ -14,10 +14,31 @@ import nbformat
 from bs4 import BeautifulSoup
 from markdownify import MarkdownConverter
 
+from tools.publishing import requirement
+
+COPIES = "_sources/book"  # On the site.
 PLACE_OF_A_CELL = "CODECELL"
 FOLDED = {"hide-input", "remove-input", "remove-cell"}
 GLUE = "application/papermill.record/text/plain"  # What `quote` stores for the prose.
 FRAMES = "On the site, a slider steps through the pictures above."
+
+HOW_TO_INSTALL = """\
+**To run this notebook,** you need Python 3.11 or later and the `skewlearn` package. {how} \
+Any data that the notebook reads are then fetched and cached.\
+"""
+FROM_THE_SITE = "If that is missing, the next cell installs it with `pip install` from {site}."
+FROM_ANYWHERE = (
+    "Run the `pip install` command on the book's front page, or "
+    '`pip install ".[book]"` in its source.'
+)
+SETUP = """\
+import os
+from importlib.util import find_spec
+
+os.environ.setdefault("BOOK_URL", "{site}")  # Where the data are.
+if not all(map(find_spec, ["skewlearn", "dask", "pooch"])):
+    %pip install --quiet "{requirement}"\
+"""
 
 
 class Converter(MarkdownConverter):
@@ -54,15 +75,13 @@ def prose_between_cells(html: str, page_url: str | None, notebooks: set[str]) ->
     """A page's Markdown before each of its code cells, and after the last."""
     page = BeautifulSoup(html, "html.parser")
     article: Any = page.article
-    for permalink in article.select(".headerlink"):
-        permalink.decompose()
+    for control in article.select(".headerlink, .launch"):
+        control.decompose()
     for cell in article.select("div.cell:not(.tag_build-only)"):  # What those show stays as prose.
         lines = [PLACE_OF_A_CELL, FRAMES] if "tag_slider" in cell["class"] else [PLACE_OF_A_CELL]
         paragraphs = [page.new_tag("p", string=line) for line in lines]
         cell.replace_with(*paragraphs, *cell.select("figcaption p"))
     for title in article.select(".admonition-title"):
-        for link in title.select("a"):  # A solution's, to the exercise just above it.
-            link.unwrap()
         title.name = "strong"
         title.wrap(page.new_tag("p"))
     cited = {link["title"] for link in article.select("a[title][href^='bibliography']")}
@@ -73,6 +92,15 @@ def prose_between_cells(html: str, page_url: str | None, notebooks: set[str]) ->
         text += "\n\n## Works cited\n\n" + "\n".join(f"- {work}" for work in sorted(cited))
     pieces = re.split(rf"(?m)(?:^>\n)?^(?:> )?{PLACE_OF_A_CELL}$(?:\n>$)?", text)
     return [piece.strip() for piece in pieces]
+
+
+def setup_cells(site: str) -> Iterator[Any]:
+    """What says how to install the package and, if the site's address is known, does it."""
+    how = FROM_THE_SITE.format(site=f"[the book's site]({site})") if site else FROM_ANYWHERE
+    yield nbformat.v4.new_markdown_cell(HOW_TO_INSTALL.format(how=how))
+    if site:
+        code = SETUP.format(site=site, requirement=requirement(site, "chapters"))
+        yield nbformat.v4.new_code_cell(code)
 
 
 def plain_cells(source: Any, prose: list[str]) -> Iterator[Any]:
@@ -100,10 +128,11 @@ def write_copies(app: Any, error: Exception | None) -> None:
         html = Path(app.outdir, page).read_text(encoding="utf-8")
         prose = prose_between_cells(html, urljoin(site, page) if site else None, names)
         notebook = nbformat.read(path, 4)
-        notebook.cells = [cell for cell in plain_cells(notebook, prose) if cell.source]
+        cells = [*setup_cells(site), *plain_cells(notebook, prose)]
+        notebook.cells = [cell for cell in cells if cell.source]
         for number, cell in enumerate(notebook.cells):
             cell.id = f"cell-{number}"
-        nbformat.write(notebook, Path(app.outdir, "_sources", "book", path.name))
+        nbformat.write(notebook, Path(app.outdir, COPIES, path.name))
 
 
 def setup(app: Any) -> None:

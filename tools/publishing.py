@@ -1,20 +1,28 @@
-"""A Sphinx extension that puts the package on the site, and tells the pages where they live.
+"""A Sphinx extension that puts the package and data on the site, and gives the pages its address.
 
 `BOOK_URL` is the site's address, if it is known. GitHub Actions itself names the repository.
 """
 
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from typing import Any
 
 from docutils import nodes
 from sphinx.util.docutils import SphinxDirective
 
 from skewlearn import __version__
+from skewlearn._book import data
 
 FOLDER = "dist"  # On the site.
 WHEEL, SOURCE = f"skewlearn-{__version__}-py3-none-any.whl", f"skewlearn-{__version__}.tar.gz"
+
+
+def requirement(site: str, extra: str) -> str:
+    """What pip installs the wheel by. Where the site's address is unknown, it is a local file."""
+    return f"skewlearn[{extra}] @ {site}{FOLDER}/{WHEEL}" if site else f"{WHEEL}[{extra}]"
 
 
 def set_addresses(app: Any, config: Any) -> None:
@@ -33,15 +41,13 @@ def set_addresses(app: Any, config: Any) -> None:
 
 
 class Install(SphinxDirective):
-    """The command that installs the wheel, with links to it and to the source.
+    """The commands that install the wheel and open Jupyter, with links to the wheel and source.
 
     Without `BOOK_URL` the command names the file alone, and `install.js` completes its address.
     """
 
     def run(self) -> list[nodes.Node]:
-        site = self.config.html_baseurl
-        wheel = f"skewlearn[book] @ {site}{FOLDER}/{WHEEL}" if site else f"{WHEEL}[book]"
-        command = f'pip install "{wheel}"'
+        command = f'pip install "{requirement(self.config.html_baseurl, "book")}"\njupyter lab'
         folder = "../" * self.env.docname.count("/") + FOLDER
         files = nodes.paragraph("", "You can also download ")
         files += nodes.reference("", "the wheel", refuri=f"{folder}/{WHEEL}")
@@ -52,13 +58,15 @@ class Install(SphinxDirective):
         return [nodes.container("", block, files, classes=["install"])]
 
 
-def build_package(app: Any, error: Exception | None) -> None:
+def add_downloads(app: Any, error: Exception | None) -> None:
     if error is None:
         options = ["--no-isolation", "--quiet", "--quiet", "--outdir", f"{app.outdir}/{FOLDER}"]
         subprocess.run([sys.executable, "-m", "build", *options, app.srcdir], check=True)
+        source, copy = (Path(root, data.FOLDER) for root in (app.srcdir, app.outdir))
+        shutil.copytree(source, copy, dirs_exist_ok=True)
 
 
 def setup(app: Any) -> None:
     app.connect("config-inited", set_addresses)
     app.add_directive("install", Install)
-    app.connect("build-finished", build_package)
+    app.connect("build-finished", add_downloads)

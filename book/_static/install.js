@@ -2,6 +2,7 @@
 document.addEventListener("DOMContentLoaded", () => {
   for (const box of document.querySelectorAll("div.install")) {
     const wheel = box.querySelector("a[href$='.whl']").href;
-    box.querySelector("pre").textContent = `pip install "skewlearn[book] @ ${wheel}"`;
+    const commands = box.querySelector("pre");
+    commands.textContent = commands.textContent.replace(/".*"/, () => `"skewlearn[book] @ ${wheel}"`);
   }
 });

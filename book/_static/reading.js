@@ -27,7 +27,9 @@
 
   function markScrollers(boxes) {
     boxes.forEach((box) => box.classList.remove("scrolls")); // The cue would change the measure.
-    const scrolls = boxes.map((box) => box.scrollWidth > box.clientWidth + 1);
+    // A line that only runs into the padding can still be read.
+    const slack = (box) => 1 + parseFloat(getComputedStyle(box).paddingRight);
+    const scrolls = boxes.map((box) => box.scrollWidth > box.clientWidth + slack(box));
     boxes.forEach((box, i) => {
       box.classList.toggle("scrolls", scrolls[i]);
       if (scrolls[i]) box.tabIndex = 0; // So that the arrow keys can scroll it.
@@ -58,13 +60,9 @@
   document.addEventListener("DOMContentLoaded", () => {
     const main = document.querySelector("main");
     for (const image of main.querySelectorAll(".cell_output img")) {
-      Object.assign(image, { tabIndex: 0, title: "Enlarge" });
-      image.addEventListener("click", () => enlarge(image));
-      image.addEventListener("keydown", (event) => {
-        if (event.key !== "Enter") return;
-        event.preventDefault(); // Or the same key would press the dialog's button.
-        enlarge(image);
-      });
+      const button = Object.assign(document.createElement("button"), { className: "enlarge", textContent: "Enlarge" });
+      image.after(button);
+      for (const target of [image, button]) target.addEventListener("click", () => enlarge(image));
     }
     // The theme leaves a phone's list of sections over the section that was chosen.
     document.addEventListener("click", (event) => event.target.closest("dialog a[href^='#']")?.closest("dialog").close());

@@ -5,6 +5,7 @@ document.addEventListener("DOMContentLoaded", () => {
     const labels = output.querySelectorAll(".frame-label");
     const input = Object.assign(document.createElement("input"), {
       type: "range", min: 0, max: frames.length - 1, value: frames.length >> 1,
+      autocomplete: "off", // Or Back would restore the thumb, and not the figure.
     });
     // A label's first word is what varies, as in "p = 0.1" and "100 rows".
     const [setting] = labels[0].textContent.match(/\p{L}+/u);

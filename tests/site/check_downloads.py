@@ -1,6 +1,5 @@
 """What a reader takes away from the site: the package, the chapters and the examples."""
 
-import os
 import re
 import subprocess
 import sys
@@ -31,6 +30,7 @@ def test_a_downloaded_chapter_has_the_same_code_and_the_pages_prose_in_plain_mar
     code = [cell for cell in source.cells if cell.cell_type == "code"]
     wanted = [cell.source for cell in code if "build-only" not in cell.metadata.get("tags", [])]
     assert [cell.source for cell in copy.cells if cell.cell_type == "code"] == wanted
+    assert "pip install" in copy.cells[0].source
 
     text = markdown_in(copy)
     assert not re.search(MYST, text)
@@ -44,13 +44,22 @@ def test_a_downloaded_chapter_has_the_same_code_and_the_pages_prose_in_plain_mar
 
 def test_the_front_pages_command_names_a_wheel_that_runs_alone(page, address, tmp_path):
     visit(page, "/book/index.html")
-    command = page.locator("div.install pre").inner_text()
+    command, then = page.locator("div.install pre").inner_text().splitlines()
+    assert then == "jupyter lab"
     path = re.fullmatch(rf'pip install "skewlearn\[book\] @ {address}/(\S+)"', command)[1]
     with zipfile.ZipFile(SITE / path) as wheel:
         wheel.extractall(tmp_path)
     program = "import skewlearn as sl; print(sl.__file__, len(sl.datasets.load('pard3').target))"
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
     assert printed.split() == [str(tmp_path / "skewlearn" / "__init__.py"), "8000"]
+
+
+def test_a_chapters_button_saves_its_notebook(each_view):
+    visit(each_view, "/book/02-bias.html")
+    with each_view.expect_download() as download:
+        each_view.get_by_role("link", name="Download the notebook").click()
+    assert download.value.suggested_filename == "02-bias.ipynb"
+    nbformat.validate(nbformat.read(download.value.path(), 4))
 
 
 def test_the_source_holds_every_file_of_the_project():
@@ -72,18 +81,3 @@ def test_an_examples_button_copies_just_its_code(page):
         "from skewlearn import walsh_transform",
         "walsh_transform([1, 2, 4, 9]).tolist()",
     ]
-
-
-def test_a_published_book_links_to_its_repository_and_its_downloads_to_the_site(tmp_path):
-    site = "https://example.org/skewlearn"
-    settings = {"BOOK_URL": site, "GITHUB_REPOSITORY": "owner/skewlearn"}
-    settings["GITHUB_SERVER_URL"] = "https://github.com"
-    build = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", ROOT]
-    options = ["--path-output", tmp_path, "--quiet"]
-    subprocess.run([*build, *options], env=os.environ | settings, check=True)
-    built = tmp_path / "_build" / "html"
-    front = (built / "book" / "index.html").read_text(encoding="utf-8")
-    assert 'href="https://github.com/owner/skewlearn"' in front
-    text = markdown_in(nbformat.read(built / "_sources" / "book" / "index.ipynb", 4))
-    assert f"@ {site}/dist/skewlearn-" in text
-    assert f"]({site}/book/02-bias.html#ch-bias)" in text

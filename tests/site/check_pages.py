@@ -1,16 +1,12 @@
 """Each page in Chromium, on a phone and on a desktop."""
 
-import re
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.site.pages import BOOK, DESKTOP, NOTEBOOKS, PAGES, PHONE, SITE, visit
+from tests.site.pages import DESKTOP, NOTEBOOKS, PAGES, PHONE, SITE, visit
 
-WITH_SLIDERS = [
-    name for name in NOTEBOOKS if '"slider"' in (BOOK / f"{name}.ipynb").read_text(encoding="utf-8")
-]
 PROSE = """() => {
     const article = document.querySelector("article").cloneNode(true);
     const notProse = "pre, code, mjx-container, .cell_output table";
@@ -32,10 +28,17 @@ CLIPPED = """() => [...document.querySelectorAll("article mjx-math")].filter(for
 }).map(formula => formula.parentElement.textContent)"""
 # What is wider than its box, with nothing to say so.
 UNMARKED = """() => [...document.querySelectorAll("article *")].filter(box =>
-    box.scrollWidth > box.clientWidth + 1 && getComputedStyle(box).overflowX !== "visible"
+    box.scrollWidth > box.clientWidth + 1 + parseFloat(getComputedStyle(box).paddingRight)
+    && getComputedStyle(box).overflowX !== "visible"
     && !box.closest("mjx-assistive-mml, mjx-math")
     && !getComputedStyle(box, "::after").content.includes("Scroll")
 ).map(box => box.outerHTML.slice(0, 200))"""
+# The code that says that it scrolls, although its last letter is in view.
+FALSE_CUES = """() => [...document.querySelectorAll("article pre.scrolls")].filter(box => {
+    const text = new Range();
+    text.selectNodeContents(box);
+    return text.getBoundingClientRect().right <= box.getBoundingClientRect().right - 1;
+}).map(box => box.textContent)"""
 UNFOLD = """async () => {
     document.querySelectorAll("article details").forEach(folded => folded.open = true);
     document.querySelectorAll("article .toggle-hidden .admonition-title").forEach(t => t.click());
@@ -69,7 +72,7 @@ def test_page(page, address, name):
                 assert f'id="{unquote(parts.fragment)}"' in html, link
 
     if name in NOTEBOOKS:
-        assert page.locator(f"a[href$='_sources/book/{name}.ipynb']").count()
+        assert page.locator(f"a[download][href$='_sources/book/{name}.ipynb']").count()
     if name[0].isdigit():
         assert page.locator("article a[href^='api.html#skewlearn.']").count()
 
@@ -100,51 +103,27 @@ def test_that_check_notices_a_fault(page, fault, check):
     assert page.evaluate(check)
 
 
-def test_a_tap_enlarges_a_figure_and_another_puts_it_back(page):
-    visit(page, "/book/04-single-scan.html")
-    figure, large = page.locator("figure img").first, page.locator("dialog.enlarged img")
-    figure.click()
-    expect(large).to_have_attribute("alt", figure.get_attribute("alt"))
-    assert large.bounding_box()["width"] > 2 * figure.bounding_box()["width"]
-    page.touchscreen.tap(200, 400)
-    expect(large).to_have_count(0)
-    figure.press("Enter")
-    expect(large).to_be_visible()
+@pytest.mark.parametrize(
+    "name", ["05-fourier-experiments", "06-scale-space", "08-windows-and-scales"]
+)
+def test_code_that_fits_does_not_say_that_it_scrolls(each_view, name):
+    visit(each_view, f"/book/{name}.html")
+    each_view.evaluate(UNFOLD)
+    assert each_view.evaluate(FALSE_CUES) == []
 
 
-def search(page, query):
-    page.goto("/book/index.html")
-    page.locator("button.search-button__button:visible").first.click()
-    page.keyboard.type(query)
-    page.keyboard.press("Enter")
-    expect(page.locator(".search-summary")).to_be_visible()
-    return page.locator("#search-results li")
+def test_the_tab_has_the_books_title_and_an_icon(page):
+    visit(page, "/book/index.html")
+    assert page.title().startswith("Walsh Analysis")
+    assert page.request.get(page.locator("link[rel=icon]").evaluate("link => link.href")).ok
 
 
-def test_search_finds_a_chapter(page):
-    search(page, "ribozyme").locator("a", has_text="Gaussian processes on the cube").first.click()
-    expect(page.locator("article h1")).to_contain_text("Gaussian processes on the cube")
-
-
-@pytest.mark.parametrize("query", ["empty cell", "Shapley", "partial_fit", "mobius inversion"])
-def test_search_lands_on_a_section_and_quotes_its_prose(page, query):
-    results = search(page, query)
-    page.evaluate("MathJax.startup.promise")
-    for excerpt in results.locator("p").all_inner_texts():
-        assert "code cell" not in excerpt and "\\" not in excerpt
-    expect(results.locator("mark").first).to_be_visible()
-    title = results.first.locator("a").inner_text().split(" › ")[-1]
-    results.first.locator("a").click()
-    page.wait_for_url("**/book/*#*")
-    page.evaluate("window.pageIsSettled")
-    heading = page.locator("dt:target, :target > :is(h1, h2, h3)")
-    expect(heading).to_contain_text(title.split(".")[-1].strip())
-    expect(heading).to_be_in_viewport()
-
-
-def test_a_search_that_finds_nothing_says_so(page):
-    expect(search(page, "<b>zebra</b>")).to_have_count(0)
-    expect(page.locator(".search-summary")).to_contain_text("No section")
+def test_a_name_links_to_its_api_entry_and_a_mere_namesake_does_not(page):
+    visit(page, "/book/changelog.html")
+    assert page.locator("article a[href='api.html#skewlearn.datasets.NAMES']").count()
+    visit(page, "/book/data-sources.html")
+    expect(page.locator("article code", has_text="feature_names")).to_have_count(1)
+    expect(page.locator("article a", has_text="feature_names")).to_have_count(0)
 
 
 def test_the_phones_list_of_sections_closes_on_the_one_chosen(page):
@@ -160,20 +139,6 @@ def test_the_phone_menu_leads_to_a_chapter(page):
     page.locator(".primary-toggle:visible").first.click()
     page.locator(".bd-docs-nav a:visible", has_text="Resampling").click()
     expect(page.locator("article h1")).to_contain_text("Resampling")
-
-
-@pytest.mark.parametrize("name", WITH_SLIDERS)
-def test_each_slider_changes_its_figure(page, name):
-    page.goto(f"/book/{name}.html")
-    sliders = page.locator(".tag_slider").all()
-    assert sliders
-    for slider in sliders:
-        image, label = slider.locator("img:visible"), slider.locator("label.slider span")
-        expect(slider.get_by_role("slider", name=re.compile(r"^Set \w+ in"))).to_be_visible()
-        expect(slider.locator("input")).to_have_accessible_description(re.compile("slider"))
-        before = image.get_attribute("src"), label.inner_text()
-        slider.locator("input").press("End")
-        assert image.get_attribute("src") != before[0] and label.inner_text() != before[1]
 
 
 @each_width

@@ -1,27 +1,18 @@
 """The built book, served to Chromium. `make site-test` builds it, and runs the checks here."""
 
 import shutil
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.site.pages import PHONE, SITE
-
-
-class QuietHandler(SimpleHTTPRequestHandler):
-    def log_message(self, *args):
-        pass
+from tests.servers import serve
+from tests.site.pages import DESKTOP, PHONE, SITE
 
 
 @pytest.fixture(scope="module")
 def address():
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=SITE)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serve(SITE) as site:
+        yield site
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +25,7 @@ def browser():
 
 @pytest.fixture
 def page(browser, address):
-    """A phone's window. A script error, a failed request or one to outside fails the test."""
+    """A phone's window. An error in its console, or a request to outside, fails the test."""
     page, faults = browser.new_page(base_url=address, viewport=PHONE, has_touch=True), []
 
     def refuse(route):
@@ -43,7 +34,17 @@ def page(browser, address):
 
     page.route(lambda url: not url.startswith(address), refuse)
     page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("response", lambda reply: reply.status >= 400 and faults.append(reply.url))
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture(params=["phone-light", "phone-dark", "desktop-light", "desktop-dark"])
+def each_view(page, request):
+    """`page`, at each width and in each colour scheme."""
+    width, scheme = request.param.split("-")
+    page.set_viewport_size({"phone": PHONE, "desktop": DESKTOP}[width])
+    page.emulate_media(color_scheme=scheme)
+    return page
