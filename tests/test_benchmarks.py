@@ -47,9 +47,9 @@ PEERS = {"slow error": 1, "slow s": 10, "rough error": 2, "rough s": 1}
 
 def test_the_summary_counts_against_the_most_accurate_peer(page):
     rows = [{"our error": error, "our s": 5} | PEERS for error in (0.5, 1.01, 2)]
-    counts = "lower in 1, tied in 1, **higher in 1**"
-    assert page["outcome"](rows, "error") == f"{counts}<br>ratio 1.00 (0.50 to 2.00)"
-    assert page["outcome"](rows, "s") == "faster in 3<br>ratio 0.50 (0.50 to 0.50)"
+    errors, times = (page["outcome"](rows, by).replace("\xa0", " ") for by in ("error", "s"))
+    assert errors == "lower in 1, tied in 1, **higher in 1**<br>ratio 1.00 (0.50 to 2.00)"
+    assert times == "faster in 3<br>ratio 0.50 (0.50 to 0.50)"
 
 
 def test_a_table_names_our_estimator_marks_each_loss_and_defines_every_entry(page):
@@ -58,10 +58,10 @@ def test_a_table_names_our_estimator_marks_each_loss_and_defines_every_entry(pag
     with pytest.raises(KeyError, match="coverage"):
         page["View"]("lasso_toy", "{set}", "RMSE").table()
     text = page["View"]("lasso_toy", "{set}", "RMSE", {"coverage": "a rate"}).table().data
-    header, _, line, _, key = text.replace("&nbsp;", " ").replace("<br>", ", ").strip().splitlines()
+    header, _, line, _, key = text.replace("\xa0", " ").replace("<br>", ", ").strip().splitlines()
     assert header == "| Case | `FourierLassoCV` | slow | rough |"
-    ours = "RMSE 2, time 5, coverage **0.9**"
-    assert line == f"| toy | {ours} | RMSE **1**, time 10 | RMSE 2, time **1** |"
+    ours = "RMSE 2, time 5 s, coverage **0.9**"
+    assert line == f"| toy | {ours} | RMSE **1**, time 10 s | RMSE 2, time **1 s** |"
     assert re.findall(r"\*(\w+)\* is", key) == ["RMSE", "time", "coverage"]
 
 

@@ -28,7 +28,8 @@
       },
       processResult(result) {
         const { page, title } = result.meta;
-        return { ...result, meta: { title: title === page ? page : `${page} › ${title}` } };
+        const url = decodeURIComponent(result.url); // Pagefind escapes the # before the section.
+        return { ...result, url, meta: { title: title === page ? page : `${page} › ${title}` } };
       },
     });
     search.triggerSearch(new URLSearchParams(location.search).get("q") ?? "");
