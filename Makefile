@@ -22,6 +22,7 @@ pdf: book
 	@echo "The PDF is at $(CURDIR)/_build/html/skewlearn.pdf"
 
 serve: .venv/ready
+	@test -d _build/html || $(MAKE) book
 	"$(BIN)/python" -m http.server --bind 127.0.0.1 --directory _build/html
 
 lint: .venv/ready

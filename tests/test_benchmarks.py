@@ -60,8 +60,8 @@ def test_a_table_names_our_estimator_marks_each_loss_and_defines_every_entry(pag
     text = page["View"]("lasso_toy", "{set}", "RMSE", {"coverage": "a rate"}).table().data
     header, _, line, _, key = text.replace("\xa0", " ").replace("<br>", ", ").strip().splitlines()
     assert header == "| Case | `FourierLassoCV` | slow | rough |"
-    ours = "RMSE 2, time 5 s, coverage **0.9**"
-    assert line == f"| toy | {ours} | RMSE **1**, time 10 s | RMSE 2, time **1 s** |"
+    ours = "RMSE: 2, time: 5 s, coverage: **0.9**"
+    assert line == f"| toy | {ours} | RMSE: **1**, time: 10 s | RMSE: 2, time: **1 s** |"
     assert re.findall(r"\*(\w+)\* is", key) == ["RMSE", "time", "coverage"]
 
 

@@ -45,9 +45,11 @@ def sections_of(html: str) -> Iterator[tuple[str, str]]:
     paragraphs = defaultdict(list)
     for block in article.select(BLOCKS):
         paragraphs[place_of(block)].append(f"<p>{escape(words_in(block))}</p>")
-    page = f'<meta data-pagefind-meta="page[content]" content="{escape(words_in(article.h1))}">'
+    chapter = words_in(article.h1)
+    page = f'<meta data-pagefind-meta="page[content]" content="{escape(chapter)}">'
     for (anchor, title), found in paragraphs.items():
-        body = f"<h1>{escape(title)}</h1>{''.join(found)}"
+        weight = 10 if title == chapter else 7  # Pagefind's highest, and its usual for a title.
+        body = f'<h1 data-pagefind-weight="{weight}">{escape(title)}</h1>{"".join(found)}'
         yield anchor, f'<html lang="en"><head>{page}</head><body>{body}</body></html>'
 
 
