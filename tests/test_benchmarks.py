@@ -58,11 +58,11 @@ def test_a_table_names_our_estimator_marks_each_loss_and_defines_every_entry(pag
     with pytest.raises(KeyError, match="coverage"):
         page["View"]("lasso_toy", "{set}", "RMSE").table()
     text = page["View"]("lasso_toy", "{set}", "RMSE", {"coverage": "a rate"}).table().data
-    header, _, line, _, key = text.replace("\xa0", " ").replace("<br>", ", ").strip().splitlines()
+    header, _, line, _, *key = text.replace("\xa0", " ").replace("<br>", ", ").strip().splitlines()
     assert header == "| Case | `FourierLassoCV` | slow | rough |"
     ours = "RMSE: 2, time: 5 s, coverage: **0.9**"
     assert line == f"| toy | {ours} | RMSE: **1**, time: 10 s | RMSE: 2, time: **1 s** |"
-    assert re.findall(r"\*(\w+)\* is", key) == ["RMSE", "time", "coverage"]
+    assert [entry.split("*")[1] for entry in key] == ["RMSE", "time", "coverage"]
 
 
 def test_time_is_compared_with_the_fastest_of_the_peers_that_tie_on_error(page):
