@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from PIL import Image
+from matplotlib.image import imread
 from playwright.sync_api import expect
 
 from tests.site.pages import BOOK, DESKTOP, NOTEBOOKS, visit
@@ -28,7 +28,7 @@ def test_the_words_in_a_solutions_bar_open_it(each_view):
     solution.get_by_text("Exercise 4.1").click(position={"x": 170, "y": 15})  # On "Exercise".
     expect(solution).not_to_contain_class("toggle-hidden")
     expect(solution.locator("section p").first).to_be_in_viewport()
-    assert "#" not in each_view.url
+    expect(each_view.locator(".solution > .admonition-title a")).to_have_count(0)
 
 
 @pytest.mark.parametrize("name", WITH_SLIDERS)
@@ -84,7 +84,7 @@ def test_a_figure_offers_to_be_enlarged_and_then_matches_the_page(each_view):
         "alt", figure.locator("img").get_attribute("alt")
     )
     assert dialog.locator("img").bounding_box()["width"] >= 770
-    grey = np.asarray(Image.open(io.BytesIO(dialog.screenshot())).convert("L"))
+    grey = 255 * imread(io.BytesIO(dialog.screenshot()))[:, :, :3].mean(axis=2)
     paper, border = np.median(grey), grey[len(grey) // 2, 3]
     is_dark = each_view.evaluate("document.documentElement.dataset.theme") == "dark"
     assert max(paper, border) < 40 if is_dark else min(paper, border) > 250
