@@ -53,7 +53,6 @@ def update_readme(notebook: nbformat.NotebookNode) -> None:
 def run(name: str) -> None:
     path, text = BOOK / f"{name}.ipynb", DRAFTS / f"{name}.md"
     notebook = jupytext.read(text, fmt="md:myst") if text.exists() else nbformat.read(path, 4)
-    pooch.make_registry(BOOK / "data", CHECKSUMS, recursive=False)
     start = time.perf_counter()
     NotebookClient(
         notebook,
@@ -85,6 +84,8 @@ def main() -> None:
     chosen = [name for name in names if name.startswith(Path(start).stem)]
     if not chosen:
         parser.error(f"no notebook starts with {arguments.chapter!r}; there are {names}")
+    if arguments.action == "run":
+        pooch.make_registry(BOOK / "data", CHECKSUMS, recursive=False)
     for name in chosen:
         actions[arguments.action](name)
 
